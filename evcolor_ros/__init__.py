@@ -1,0 +1,21 @@
+"""Colour video from event cameras, in real time, on a small CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evcolor_ros.core.errors import InputError
+    from evcolor_ros.core.stream import Events, Frame, Progress, Reset
+    from evcolor_ros.recordings import open_recording
+    from evcolor_ros.synthesis.synthesizer import Synthesizer
+
+__all__ = ["Events", "Frame", "InputError", "Progress", "Reset", "Synthesizer", "open_recording"]
+
+_HOMES = {"InputError": "core.errors", "Synthesizer": "synthesis.synthesizer", "open_recording": "recordings"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load each name on first use: importing torch takes over a second."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'core.stream')}"), name)

@@ -1,0 +1,1 @@
+"""Message bytes to and from events and images, for bags and topics alike."""

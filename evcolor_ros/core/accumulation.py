@@ -1,0 +1,29 @@
+"""Events summed into images."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from evcolor_ros.core.stream import Events, Image
+
+
+def count_events(events: Events, counts: NDArray[np.int32]) -> None:
+    """Add each event to `counts`, of shape (height, width, 2): ON first, then OFF. Events off it are ignored."""
+    _count(events.x, events.y, events.polarity, counts)
+
+
+def draw_counts(counts: NDArray[np.int32]) -> Image:
+    """An RGB picture of counts: white where nothing happened, red where it got brighter, blue where darker."""
+    return _PALETTE.take(np.clip(counts[..., 0] - counts[..., 1], -4, 4) + 4, axis=0)
+
+
+_PALETTE = np.linspace([(30, 70, 220), (255, 255, 255)], [(255, 255, 255), (220, 40, 30)], 5).astype(np.uint8)
+_PALETTE = np.concatenate([_PALETTE[:, 0], _PALETTE[1:, 1]])
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(x: NDArray[np.uint16], y: NDArray[np.uint16], on: NDArray[np.bool_], counts: NDArray[np.int32]) -> None:
+    height, width, _ = counts.shape
+    for i in range(len(x)):
+        if x[i] < width and y[i] < height:
+            counts[y[i], x[i], np.uint8(not on[i])] += 1

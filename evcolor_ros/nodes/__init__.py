@@ -1,0 +1,1 @@
+"""The ROS 2 nodes and their graphs: parameters and topics, no algorithm."""

@@ -1,0 +1,1 @@
+"""The current frame, from the last key-frame and the events since."""

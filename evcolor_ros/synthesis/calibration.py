@@ -1,0 +1,96 @@
+"""Self-calibration: each pair of key-frames shows what the events between them were worth."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, max_pool2d
+
+from evcolor_ros.synthesis.light import WHITE_LEVEL, luma
+from evcolor_ros.synthesis.windows import ACTIVITY, LINEAR, NET
+
+TYPICAL_THRESHOLD = 0.2
+TRAITS = LINEAR + 3
+
+_BLOCK = 4  # Fitting on blocks averages out quantisation and slight misalignment.
+_PAIRS_REMEMBERED = 5
+_FAINT = 2e-4  # Mean squared event counts below this say nothing about the sensor.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The evidence so far about a batch of sensors."""
+
+    moments: Tensor
+    """Second moments of the linear planes and, last, the change in log brightness."""
+    excess: Tensor
+    """How many more events each pixel has lately fired than its neighbours can account for."""
+
+    @classmethod
+    def blank(cls, picture: Tensor) -> "Calibration":
+        return cls(picture.new_zeros(len(picture), LINEAR + 1, LINEAR + 1), torch.zeros_like(picture[:, :1]))
+
+    def updated(self, before: Tensor, after: Tensor, counts: Tensor) -> "Calibration":
+        """Learn from two key-frames and the event planes that lead from one to the other."""
+        before, after = luma(before), luma(after)
+        activity = counts[:, ACTIVITY, None]
+        neighbours = (_sum_3x3(activity) - activity) / 8
+        excess = (0.8 * self.excess + activity - 6 * neighbours - 1).clamp(0, 100)
+        healthy = Calibration(self.moments, excess).healthy
+
+        columns = [avg_pool2d(plane, _BLOCK) for plane in (counts * healthy, (after / before).log())]
+        rows = torch.cat([columns[0][:, :LINEAR], columns[1]], dim=1).flatten(2)
+        unclipped = max_pool2d(torch.maximum(before, after), _BLOCK) < WHITE_LEVEL - 0.01
+        weight = (avg_pool2d(before + after, _BLOCK) * unclipped).flatten(2) + 1e-6
+        weight = weight / weight.sum(2, keepdim=True)
+        # Centring makes a change of exposure, which no event reports, drop out.
+        rows = rows - (rows * weight).sum(2, keepdim=True)
+        moments = (rows * weight) @ rows.mT
+
+        # Only new evidence displaces old, so a long stillness erases nothing.
+        news = moments[:, :1, :1] / (self.moments[:, :1, :1] + 1e-12)
+        return Calibration(self.moments * (1 - news.clamp(max=1 / _PAIRS_REMEMBERED)) + moments, excess)
+
+    @property
+    def healthy(self) -> Tensor:
+        """0 at hot pixels, 1 elsewhere."""
+        return (self.excess < 8).float()
+
+    def fit(self) -> "Fit":
+        events, cross, change = self.moments[:, :-1, :-1], self.moments[:, :-1, -1], self.moments[:, -1, -1:]
+        power = events[:, NET, NET, None]
+        scale = ((change + _FAINT * TYPICAL_THRESHOLD**2) / (power + _FAINT)).sqrt().clamp(0.03, 1.0)
+
+        prior = torch.zeros_like(cross)
+        prior[:, NET] = scale[:, 0]
+        ridge = 0.02 * events.diagonal(dim1=1, dim2=2) + 0.002 * power + _FAINT
+        weights = torch.linalg.solve(events + ridge.diag_embed(), cross + ridge * prior)
+
+        explained = (weights * cross).sum(1, keepdim=True) / (change + 1e-8)
+        evidence = (power / _FAINT).log1p().clamp(max=8) / 8
+        relative = (weights / scale).clamp(-2, 2)
+        traits = torch.cat([relative, explained.clamp(0, 1), evidence, (scale / TYPICAL_THRESHOLD).log()], dim=1)
+        return Fit(scale[..., None, None] * self.healthy, weights, traits)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the evidence says, in the form the network takes."""
+
+    worth: Tensor
+    """The typical change in log brightness that one event stands for, at each pixel."""
+    weights: Tensor
+    """The least-squares weight of each linear plane."""
+    traits: Tensor
+    """The weights relative to `worth`, then how good and how well founded the fit is, then its scale."""
+
+    @property
+    def thresholds(self) -> tuple[Tensor, Tensor]:
+        """The ON and OFF contrast thresholds, in the key-frames' log brightness."""
+        return self.weights[:, NET] + self.weights[:, ACTIVITY], self.weights[:, NET] - self.weights[:, ACTIVITY]
+
+
+def _sum_3x3(plane: Tensor) -> Tensor:
+    padded = torch.nn.functional.pad(plane, (1, 1, 1, 1))
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]

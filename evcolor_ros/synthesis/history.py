@@ -1,0 +1,100 @@
+"""The recent events, kept in time order so that any window can be counted again."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from evcolor_ros.core.stream import Events, Nanoseconds
+from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
+
+
+class EventHistory:
+    def __init__(self, width: int, height: int, row_length: int) -> None:
+        """`row_length` is the width of the planes that will be counted into."""
+        self._geometry = width, height, row_length
+        self._t = np.empty(0, np.int64)
+        self._codes = np.empty(0, np.uint32)  # Twice the pixel's index, plus 1 for ON.
+        self._first = self._end = 0
+
+    def __len__(self) -> int:
+        return self._end - self._first
+
+    @property
+    def times(self) -> NDArray[np.int64]:
+        return self._t[self._first : self._end]
+
+    def add(self, events: Events) -> Nanoseconds | None:
+        """Keep a copy of the events that lie on the sensor, and return the time of the earliest, if any do."""
+        self._make_room(len(events))
+        start = self._end
+        self._end, ordered = _append(*events.columns, *self._geometry, self._t, self._codes, start)
+        if self._end == start:
+            return None
+        earliest = int(self._t[start] if ordered else self._t[start : self._end].min())
+        if not ordered or (start > self._first and earliest < self._t[start - 1]):
+            tail = slice(self._first + int(self._t[self._first : start].searchsorted(earliest, "right")), self._end)
+            order = self._t[tail].argsort(kind="stable")
+            self._t[tail], self._codes[tail] = self._t[tail][order], self._codes[tail][order]
+        return earliest
+
+    def forget(self, until: Nanoseconds) -> None:
+        self._first += int(self.times.searchsorted(until, "right"))
+
+    def first_after(self, t: Nanoseconds) -> Nanoseconds | None:
+        index = self.times.searchsorted(t, "right")
+        return int(self.times[index]) if index < len(self) else None
+
+    def count(self, windows: NDArray[np.int64], planes: NDArray[np.float32]) -> None:
+        """Add the events in each window (start, end] to its plane in `planes`, of shape (rows, columns, PLANES)."""
+        spans = self._first + self.times.searchsorted(windows, "right")
+        _count(self._codes, spans, OFF_WEIGHTS, planes.reshape(-1, PLANES))
+
+    def _make_room(self, extra: int) -> None:
+        if self._end + extra <= len(self._t):
+            return
+        kept, live = len(self), slice(self._first, self._end)
+        t, codes = self._t, self._codes
+        if 2 * (kept + extra) > len(t):
+            t, codes = np.empty(3 * (kept + extra), np.int64), np.empty(3 * (kept + extra), np.uint32)
+        t[:kept], codes[:kept] = self._t[live], self._codes[live]
+        self._t, self._codes, self._first, self._end = t, codes, 0, kept
+
+
+@numba.njit(cache=True, nogil=True)
+def _append(
+    t: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    on: NDArray[np.bool_],
+    width: int,
+    height: int,
+    row_length: int,
+    all_t: NDArray[np.int64],
+    codes: NDArray[np.uint32],
+    end: int,
+) -> tuple[int, bool]:
+    ordered = True
+    for i in range(len(t)):
+        ordered &= t[i] >= t[max(i - 1, 0)]
+        if x[i] < width and y[i] < height:
+            all_t[end] = t[i]
+            codes[end] = 2 * (y[i] * row_length + x[i]) + on[i]
+            end += 1
+    return end, ordered
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(
+    codes: NDArray[np.uint32], spans: NDArray[np.int64], off_weights: NDArray[np.float32], planes: NDArray[np.float32]
+) -> None:
+    """Visits each event once: between two neighbouring window edges, all events feed the same planes."""
+    edges = np.sort(spans.ravel())
+    increments = np.empty((2, PLANES), np.float32)
+    for edge in range(len(edges) - 1):
+        start, end = edges[edge], edges[edge + 1]
+        increments[1] = (spans[:, 0] <= start) & (end <= spans[:, 1])
+        increments[0] = increments[1] * off_weights
+        if increments.any():
+            for code in codes[start:end]:
+                for plane in range(PLANES):
+                    planes[code >> 1, plane] += increments[code & 1, plane]

@@ -1,0 +1,36 @@
+"""Pictures as the network handles them: float NCHW, lifted off zero so that their logarithm is tame."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+BLACK_LEVEL = 0.05
+WHITE_LEVEL = 1 + BLACK_LEVEL
+
+
+def to_light(pixels: Tensor) -> Tensor:
+    return pixels.float().div_(255).add_(BLACK_LEVEL)
+
+
+def to_pixels(light: Tensor) -> Tensor:
+    return (light * 255).add_(0.5 - 255 * BLACK_LEVEL).clamp_(0, 255).byte()
+
+
+def luma(picture: Tensor) -> Tensor:
+    if picture.shape[1] == 1:
+        return picture
+    red, green, blue = picture.split(1, dim=1)
+    return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
+
+
+def enlarge(planes: Tensor, factor: int) -> Tensor:
+    return functional.interpolate(planes, scale_factor=factor, mode="bilinear")
+
+
+def warp(picture: Tensor, flow: Tensor) -> Tensor:
+    """Show at each pixel what lies `flow` (x, y, in this picture's pixels) away from it."""
+    height, width = picture.shape[2:]
+    x = torch.linspace(1 / width - 1, 1 - 1 / width, width, device=flow.device)
+    y = torch.linspace(1 / height - 1, 1 - 1 / height, height, device=flow.device)[:, None]
+    grid = torch.stack([x.add(flow[:, 0], alpha=2 / width), y.add(flow[:, 1], alpha=2 / height)], dim=-1)
+    return functional.grid_sample(picture, grid, padding_mode="border", align_corners=False)

@@ -1,0 +1,277 @@
+"""The generator G and the recurrent refiner R.
+
+They correct physics instead of painting a picture. G says where each pixel was in the key-frame. R
+remembers the way there, sharpens that answer, and then chooses for each pixel between the moved
+key-frame, the unmoved one, the backdrop and plain integration of the events. Both see luma alone;
+colour is carried along, so one set of weights serves grey and colour cameras.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
+
+from evcolor_ros.synthesis.calibration import TRAITS
+from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, luma, warp
+from evcolor_ros.synthesis.windows import LINEAR, PLANES
+
+ALIGNMENT = 16
+"""Each side of a picture must be a multiple of this."""
+
+_FINE, _QUARTER, _EIGHTH, _SIXTEENTH, _HIDDEN, _CONTEXT = 16, 32, 48, 80, 32, 64
+_MIXES = 5
+
+
+class Anchor(NamedTuple):
+    """All that stays fixed from one key-frame to the next."""
+
+    key: Tensor
+    backdrop: Tensor
+    log_key: Tensor
+    log_backdrop: Tensor
+    half: Tensor
+    """The two log lumas at half size."""
+    worth: Tensor
+    half_worth: Tensor
+    traits: Tensor
+
+    @classmethod
+    def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "Anchor":
+        logs = luma(key).log(), luma(backdrop).log()
+        half = torch.cat([_halve(log) for log in logs], dim=1)
+        return cls(key, backdrop, *logs, half, worth, -max_pool2d(-worth, 2), traits)
+
+
+class Memory(NamedTuple):
+    """R's state. It starts blank at each key-frame."""
+
+    flow: Tensor
+    """Where each pixel was in the key-frame: at quarter size, in full-size pixels."""
+    hidden: Tensor
+    cell: Tensor
+
+    @classmethod
+    def blank(cls, key: Tensor) -> "Memory":
+        batch, _, height, width = key.shape
+        state = _interleaved(key.new_zeros(batch, _HIDDEN, height // 8, width // 8))
+        return cls(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
+
+
+class Step(NamedTuple):
+    """One step of G and R, short of the full-size picture that a commit does not need."""
+
+    memory: Memory
+    draft_flow: Tensor
+    features: Tensor
+    mixes: Tensor
+    change: Tensor
+
+
+class Network(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.context = nn.Sequential(
+            nn.Linear(TRAITS + 3, _CONTEXT), nn.SiLU(), nn.Linear(_CONTEXT, _CONTEXT), nn.SiLU()
+        )
+        self.weights_head = _zeroed(nn.Linear(_CONTEXT, _MIXES * PLANES))
+        self.weights = nn.Parameter(torch.randn(_MIXES, PLANES) * 0.4 * (torch.arange(_MIXES) > 0)[:, None])
+        self.generator = Generator()
+        self.refiner = Refiner()
+        self.painter = Painter()
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
+        """Advance from `memory`. `ages` holds the key-frame's age and the step's length, in whole steps."""
+        age, length = ages.split(1, dim=1)
+        context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8).log() / 2, length, (age > 1).float()], 1))
+
+        # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
+        fitted = pad(anchor.traits[:, None, :LINEAR], (0, PLANES - LINEAR, 0, _MIXES - 1))
+        weights = fitted + self.weights + self.weights_head(context).view_as(fitted)
+        mixes = (weights @ counts.flatten(2)).unflatten(2, counts.shape[2:]) * anchor.worth
+        change = _within_range(anchor.log_key + mixes[:, :1]) - anchor.log_key
+
+        events, half_change = _halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), _halve(change)
+        draft_flow, quarter, eighth = self.generator(anchor, events, half_change, memory, context)
+        memory, features = self.refiner(anchor, half_change, draft_flow, quarter, eighth, memory, context)
+        return Step(memory, draft_flow, features, mixes[:, 1:], change)
+
+    def paint(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
+        """The picture at the end of `step`, and the logarithm of the error expected at each pixel."""
+        return self.painter.forward(anchor, step)
+
+
+class Generator(nn.Module):
+    """A U-Net that finds the motion within this step and chains it to the motion before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(_layer(PLANES + 4, _QUARTER, size=2, stride=2), _layer(_QUARTER, _QUARTER))
+        self.down = _layer(_QUARTER, _EIGHTH, stride=2)
+        self.tune = Modulation(_EIGHTH)
+        self.recall = _layer(_EIGHTH + _HIDDEN + 2, _EIGHTH, size=1)
+        self.wide = nn.Sequential(
+            _layer(_EIGHTH, _SIXTEENTH, stride=2),
+            Residual(_SIXTEENTH),
+            Residual(_SIXTEENTH),
+            Residual(_SIXTEENTH),
+            nn.Conv2d(_SIXTEENTH, _EIGHTH, 1),
+        )
+        self.up = nn.Sequential(_layer(_EIGHTH, _EIGHTH), Residual(_EIGHTH))
+        self.flow_head = _zeroed(nn.Conv2d(_EIGHTH, 2, 1))
+
+    def forward(
+        self, anchor: Anchor, events: Tensor, change: Tensor, memory: Memory, context: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        key = anchor.half[:, :1]
+        carried = _moved(key, memory.flow) - key
+        quarter = self.stem(_stack(events, _centred(key), carried, change, change - carried))
+        eighth = self.tune(self.down(quarter), context)
+        eighth = self.recall(_stack(eighth, memory.hidden, (_halve(memory.flow) / 16).clamp(-4, 4)))
+        eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
+        motion = enlarge(4 * self.flow_head(eighth).contiguous(), 2)
+        return motion + warp(memory.flow, motion.detach() / 4), quarter, eighth
+
+
+class Refiner(nn.Module):
+    """Compares G's draft with the events, through a ConvLSTM, and corrects the motion."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(4, _QUARTER, 2, 2)
+        self.look = _layer(_QUARTER, _QUARTER)
+        self.down = _layer(_QUARTER, _EIGHTH, stride=2)
+        self.lstm = ConvLstm(_EIGHTH, _HIDDEN)
+        self.lift = nn.Conv2d(_EIGHTH + _HIDDEN, _QUARTER, 1)
+        self.tune = Modulation(_QUARTER)
+        self.up = _layer(_QUARTER, _QUARTER)
+        self.flow_head = _zeroed(nn.Conv2d(_QUARTER, 2, 1))
+
+    def forward(
+        self,
+        anchor: Anchor,
+        change: Tensor,
+        flow: Tensor,
+        quarter: Tensor,
+        eighth: Tensor,
+        memory: Memory,
+        context: Tensor,
+    ) -> tuple[Memory, Tensor]:
+        key = anchor.half[:, :1]
+        draft, behind = _moved(key, flow.detach()) - key, anchor.half[:, 1:] - key
+        quarter = self.look((quarter + self.stem(_stack(draft, draft - change, behind, behind - change))).relu_())
+        mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
+        lifted = interpolate(self.lift(_stack(mixed + eighth, hidden)), scale_factor=2)
+        features = self.up(self.tune(quarter + lifted, context))
+        return Memory(flow + self.flow_head(features).contiguous(), hidden, cell), features
+
+
+class Painter(nn.Module):
+    """R's full-size stage: blends the candidates for each pixel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(3 + _MIXES, _FINE, 2, 2, bias=False)
+        self.lift = nn.Conv2d(_QUARTER, _FINE, 1)
+        self.body = nn.Sequential(_layer(_FINE, _FINE), _layer(_FINE, _FINE))
+        self.choices_head = _zeroed(nn.Conv2d(_FINE, 6 * 4, 1))
+
+    def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
+        key = anchor.log_key
+        moved = warp(anchor.key, enlarge(step.memory.flow, 4))
+        changes = luma(moved).log() - key, anchor.log_backdrop - key, step.change
+        seen = self.stem(_stack(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4)))
+        seen = seen + interpolate(self.lift(step.features), scale_factor=2)
+        choices = _unfold(self.choices_head(seen + self.body(seen)))
+        to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().split(1, dim=1)
+        gain, log_error = choices[:, 4:5], choices[:, 5:]
+
+        blend = anchor.key.lerp(moved, to_moved).lerp(anchor.backdrop, to_backdrop.square())
+        blend_luma = luma(blend)
+        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add(gain, alpha=0.25)).exp()
+        if blend.shape[1] == 3:
+            # The factor lets colour stay whole without the sigmoid having to saturate.
+            colour = (2.2 * saturation).clamp(max=1) * light / blend_luma
+            light = light.addcmul(blend - blend_luma, colour)
+        return light, log_error - 4
+
+
+class ConvLstm(nn.Module):
+    """A ConvLSTM whose four gates share one 3x3 convolution, at under half the usual cost."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.mix = _layer(inputs + hidden, inputs)
+        self.gates = nn.Conv2d(inputs, 4 * hidden, 1)
+
+    def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mixed = self.mix(_stack(x, hidden))
+        write, keep, read, candidate = self.gates(mixed).sigmoid().chunk(4, dim=1)
+        cell = keep * cell + write * (2 * candidate - 1)
+        return mixed, read * cell.tanh(), cell
+
+
+class Modulation(nn.Module):
+    """Scales and shifts each channel by what is known of the camera and the time."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.head = _zeroed(nn.Linear(_CONTEXT, 2 * channels))
+
+    def forward(self, x: Tensor, context: Tensor) -> Tensor:
+        scale, shift = self.head(context)[..., None, None].chunk(2, dim=1)
+        return x * (1 + scale) + shift
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layer = _layer(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.layer(x)
+
+
+def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2)
+    nn.init.kaiming_normal_(convolution.weight, a=0.5)
+    return nn.Sequential(convolution, nn.ReLU(inplace=True))
+
+
+def _zeroed(layer: nn.Module) -> nn.Module:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _interleaved(planes: Tensor) -> Tensor:
+    return planes.contiguous(memory_format=torch.channels_last)
+
+
+def _stack(*planes: Tensor) -> Tensor:
+    """Join channels straight into the interleaved layout, in which convolutions are fastest."""
+    return torch.cat([plane.permute(0, 2, 3, 1) for plane in planes], dim=3).permute(0, 3, 1, 2)
+
+
+def _unfold(planes: Tensor) -> Tensor:
+    """A pixel shuffle to twice the size, from interleaved channels to separate ones in a single copy."""
+    batch, _, height, width = planes.shape
+    return planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).reshape(batch, -1, 2 * height, 2 * width)
+
+
+def _halve(planes: Tensor) -> Tensor:
+    return avg_pool2d(planes, 2)
+
+
+def _moved(half: Tensor, flow: Tensor) -> Tensor:
+    return warp(half, enlarge(flow.detach() / 2, 2))
+
+
+def _centred(log_light: Tensor) -> Tensor:
+    return log_light + 1.2
+
+
+def _within_range(log_light: Tensor) -> Tensor:
+    return log_light.clamp(math.log(BLACK_LEVEL) - 0.2, math.log(WHITE_LEVEL) + 0.2)

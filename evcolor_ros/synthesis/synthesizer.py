@@ -1,0 +1,158 @@
+"""The streaming synthesizer: key-frames and events in, the scene at any time out."""
+
+import operator
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.stream import SECOND, Events, Frame, Image, Nanoseconds, as_rgb, require_size
+from evcolor_ros.synthesis.calibration import Calibration
+from evcolor_ros.synthesis.state import State, Stepper
+from evcolor_ros.synthesis.weights import SHIPPED, choose_device, load_network
+from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
+
+REPLAY = SECOND // 2 + STEP
+"""How far behind the newest data a key-frame may arrive, or a frame be asked for."""
+
+_BACKLOG_EVENTS = 16_000_000
+_BACKLOG_KEYFRAMES = 256
+_STATE_SPACING = SECOND // 4
+_TOLERABLE_ERROR = 0.1
+_time = operator.attrgetter("t")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    image: Image
+    confidence: NDArray[np.float32]
+    """For each pixel, exp(-expected error / 0.1), with the error as a share of full scale."""
+    keyframe_t: Nanoseconds
+
+
+class Synthesizer:
+    """Renders the scene at any time from the latest key-frame and the events since.
+
+    A frame depends on its time and on the data stamped up to that time, and on nothing else: not on
+    earlier calls, nor on how the stream was cut or in which order its pieces came. Not thread-safe.
+    """
+
+    def __init__(self, width: int, height: int, *, weights: Path | str | None = None, device: str = "auto") -> None:
+        require_size(width, height)
+        self.width, self.height = width, height
+        self._stepper = Stepper(width, height, load_network(Path(weights or SHIPPED)), choose_device(device))
+        self._calibration: Calibration | None = None
+        self._keyframes: list[Frame] = []
+        self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
+        self._horizon: Nanoseconds | None = None  # Nothing before this can be revisited.
+
+    def add_keyframe(self, image: Image, t: Nanoseconds) -> None:
+        """Add a uint8 picture, HxW or HxWx3 RGB. It may arrive up to half a second after the events that follow it."""
+        image, t = np.array(image, order="C"), _nanoseconds(t)
+        require(
+            image.dtype == np.uint8 and image.ndim >= 2 and image.shape[2:] in ((), (3,)),
+            f"A key-frame must be uint8, HxW or HxWx3 RGB, not {image.dtype} of shape {image.shape}.",
+        )
+        require(
+            image.shape[:2] == (self.height, self.width),
+            f"The frames are {image.shape[1]}x{image.shape[0]} but the events are {self.width}x{self.height}, "
+            "and there is no registration between them. Use frames from the event camera itself.",
+        )
+        require(self._horizon is None or t > self._horizon, "A key-frame arrived over half a second late.")
+        span = slice(bisect_left(self._keyframes, t, key=_time), bisect_right(self._keyframes, t, key=_time))
+        self._keyframes[span] = [Frame(t, image)]
+        self._revise_from(t)
+
+    def add_events(self, events: Events) -> None:
+        """Add events in any order. Those off the sensor or over half a second late are ignored."""
+        if self._horizon is not None and len(events) and events.t.min() <= self._horizon:
+            events = events[events.t > self._horizon]
+        if (earliest := self._stepper.events.add(events)) is not None:
+            self._revise_from(earliest)
+
+    def render(self, t: Nanoseconds) -> Image:
+        """Return the scene at `t` as uint8 HxWx3, using nothing that happened later."""
+        return self._render(_nanoseconds(t))[0]
+
+    def estimate(self, t: Nanoseconds) -> Estimate:
+        """Like `render`, with the network's confidence in each pixel and the time of the key-frame it used."""
+        image, log_error, keyframe_t = self._render(_nanoseconds(t))
+        return Estimate(image, (-log_error.exp() / _TOLERABLE_ERROR).exp().cpu().numpy(), keyframe_t)
+
+    def reset(self) -> None:
+        """Forget all pictures and events, as after a jump of the clock. What was learned of the sensor stays."""
+        self._calibration = self._states[-1].calibration if self._states else self._calibration
+        self._keyframes, self._states, self._horizon = [], [], None
+        self._stepper.events.forget(np.iinfo(np.int64).max)
+
+    @torch.inference_mode()
+    def _render(self, t: Nanoseconds) -> tuple[Image, torch.Tensor, Nanoseconds]:
+        require(self._horizon is None or t >= self._horizon, "That time is over half a second behind the last frame.")
+        state = self._state_for(t)
+        if state is None:
+            raise InputError(f"There is no key-frame at or before {t / SECOND:.6f} s.")
+        if t == state.keyframe.t:
+            image, log_error = as_rgb(state.keyframe.image).copy(), torch.full((self.height, self.width), -torch.inf)
+        else:
+            step, committed = self._stepper.step(state, t)
+            image, log_error = self._stepper.paint(state, step)
+            if committed:
+                self._remember(committed)
+        self._forget_before(min(t, self._newest) - REPLAY)
+        return image, log_error, state.keyframe.t
+
+    @torch.inference_mode()
+    def _state_for(self, t: Nanoseconds) -> State | None:
+        """The state from which `t` is at most a step away, derived from the latest cached one that leads there."""
+        state = next((s for s in reversed(self._states) if s.t < t or s.keyframe.t == t), None)
+        passed = bisect_right(self._keyframes, state.t, key=_time) if state else 0
+        for keyframe in self._keyframes[passed : bisect_right(self._keyframes, t, key=_time)]:
+            state = self._remember(self._stepper.at_keyframe(state, keyframe, self._calibration))
+        while state and t - (state := self._stepper.skip_stillness(state, t)).t > STEP:
+            _, committed = self._stepper.step(state, state.t + STEP)
+            assert committed
+            state = self._remember(committed)
+        return state
+
+    def _remember(self, state: State) -> State:
+        """Cache the two newest states and a few older ones."""
+        states = self._states
+        states[bisect_left(states, state.t, key=_time) :] = [state]
+        if len(states) > 3 and states[-3].t - states[-4].t < _STATE_SPACING:
+            del states[-3]
+        return state
+
+    def _revise_from(self, t: Nanoseconds) -> None:
+        """Drop the states that data stamped `t` outdates. Bound memory even if no one is rendering."""
+        del self._states[bisect_left(self._states, t, key=_time) :]
+        if len(self._stepper.events) > _BACKLOG_EVENTS or len(self._keyframes) > _BACKLOG_KEYFRAMES:
+            if state := self._state_for(t - REPLAY):
+                self._remember(state)
+            self._forget_before(t - REPLAY)
+
+    def _forget_before(self, t: Nanoseconds) -> None:
+        """Let go of the data behind the last state before `t`."""
+        del self._states[: max(bisect_left(self._states, t, key=_time) - 1, 0)]
+        if self._states and self._states[0].t < t:
+            settled = self._states[0].t
+        elif self._keyframes and self._keyframes[0].t < t:
+            return
+        else:
+            settled = t - 1
+        self._horizon = t - 1 if self._horizon is None else max(self._horizon, t - 1)
+        del self._keyframes[: bisect_right(self._keyframes, settled, key=_time)]
+        self._stepper.events.forget(settled - LOOK_BACK)
+
+    @property
+    def _newest(self) -> Nanoseconds:
+        latest = (*self._stepper.events.times[-1:].tolist(), *map(_time, self._keyframes[-1:]))
+        return int(max(latest, default=self._states[0].t if self._states else 0))
+
+
+def _nanoseconds(t: Nanoseconds) -> Nanoseconds:
+    require(isinstance(t, int | np.integer), f"Times must be integer nanoseconds, not {t!r}.")
+    return int(t)

@@ -1,0 +1,38 @@
+"""The network's weights on disk."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import torch
+
+from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.stored import Arrays, StoredFormat
+from evcolor_ros.synthesis.network import Network
+
+WEIGHTS = StoredFormat("evcolor synthesis weights", version=1)
+SHIPPED = Path(str(files("evcolor_ros") / "models" / "synthesis.safetensors"))
+
+
+def to_arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def load_network(path: Path) -> Network:
+    arrays, _ = WEIGHTS.load(path)
+    with torch.random.fork_rng(devices=[]):  # Initialising the layers must not disturb the caller's seed.
+        network = Network()
+    try:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    except RuntimeError as error:
+        raise InputError(f"{path} holds weights that do not fit the network.") from error
+    return network
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA where present, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        raise InputError(f"The device {name!r} is not available. Use auto, cpu or cuda.") from error

@@ -1,0 +1,1 @@
+"""Training of the synthesis network on simulated cameras."""
