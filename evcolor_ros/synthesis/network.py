@@ -90,7 +90,7 @@ class Network(nn.Module):
         # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
         fitted = pad(anchor.traits[:, None, :LINEAR], (0, PLANES - LINEAR, 0, _MIXES - 1))
         weights = fitted + self.weights + self.weights_head(context).view_as(fitted)
-        mixes = (weights @ counts.flatten(2)).unflatten(2, counts.shape[2:]) * anchor.worth
+        mixes = _mix(weights, counts) * anchor.worth
         change = _within_range(anchor.log_key + mixes[:, :1]) - anchor.log_key
 
         events, half_change = _halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), _halve(change)
@@ -115,6 +115,7 @@ class Generator(nn.Module):
         self.wide = nn.Sequential(
             _layer(_EIGHTH, _SIXTEENTH, stride=2),
             Residual(_SIXTEENTH),
+            Surroundings(_SIXTEENTH),
             Residual(_SIXTEENTH),
             Residual(_SIXTEENTH),
             nn.Conv2d(_SIXTEENTH, _EIGHTH, 1),
@@ -144,7 +145,9 @@ class Refiner(nn.Module):
         self.look = _layer(_QUARTER, _QUARTER)
         self.down = _layer(_QUARTER, _EIGHTH, stride=2)
         self.lstm = ConvLstm(_EIGHTH, _HIDDEN)
-        self.lift = nn.Conv2d(_EIGHTH + _HIDDEN, _QUARTER, 1)
+        self.lift = nn.Sequential(
+            _layer(_EIGHTH + _HIDDEN, _EIGHTH, size=1), Residual(_EIGHTH), nn.Conv2d(_EIGHTH, _QUARTER, 1)
+        )
         self.tune = Modulation(_QUARTER)
         self.up = _layer(_QUARTER, _QUARTER)
         self.flow_head = _zeroed(nn.Conv2d(_QUARTER, 2, 1))
@@ -190,7 +193,7 @@ class Painter(nn.Module):
 
         blend = anchor.key.lerp(moved, to_moved).lerp(anchor.backdrop, to_backdrop.square())
         blend_luma = luma(blend)
-        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add(gain, alpha=0.25)).exp()
+        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add(gain, alpha=0.5)).exp()
         if blend.shape[1] == 3:
             # The factor lets colour stay whole without the sigmoid having to saturate.
             colour = (2.2 * saturation).clamp(max=1) * light / blend_luma
@@ -234,6 +237,18 @@ class Residual(nn.Module):
         return x + self.layer(x)
 
 
+class Surroundings(nn.Module):
+    """Tells each place the average of a wide neighbourhood, so that blank areas can move with the rest."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layer = _layer(channels, channels, size=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = avg_pool2d(x, (9, 1), 1, (4, 0), count_include_pad=False)
+        return x + self.layer(avg_pool2d(rows, (1, 9), 1, (0, 4), count_include_pad=False))
+
+
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2)
     nn.init.kaiming_normal_(convolution.weight, a=0.5)
@@ -253,6 +268,12 @@ def _interleaved(planes: Tensor) -> Tensor:
 def _stack(*planes: Tensor) -> Tensor:
     """Join channels straight into the interleaved layout, in which convolutions are fastest."""
     return torch.cat([plane.permute(0, 2, 3, 1) for plane in planes], dim=3).permute(0, 3, 1, 2)
+
+
+def _mix(weights: Tensor, planes: Tensor) -> Tensor:
+    if torch.compiler.is_compiling():  # Fused, this beats so thin a matrix product on a GPU.
+        return (weights[..., None, None] * planes[:, None]).sum(2)
+    return (weights @ planes.flatten(2)).unflatten(2, planes.shape[2:])
 
 
 def _unfold(planes: Tensor) -> Tensor:

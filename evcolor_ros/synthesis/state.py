@@ -84,7 +84,7 @@ class Stepper:
             self._planes[..., :RUNNING] = state.running
             bounds[:RUNNING] = np.maximum(bounds[:RUNNING], state.t)
         self.events.count(bounds, self._planes)
-        return torch.from_numpy(self._planes[None]).permute(0, 3, 1, 2).to(self._device)
+        return torch.from_numpy(self._planes).unsqueeze(0).permute(0, 3, 1, 2).to(self._device)
 
     def _tensor(self, image: Image) -> Tensor:
         rows, columns, _ = self._planes.shape

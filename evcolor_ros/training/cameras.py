@@ -5,7 +5,7 @@ Time here is in seconds, with the key-frame at 0.
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, one_hot
 
 from evcolor_ros.simulation.sensor import Pixels, Sensor
 from evcolor_ros.synthesis.light import luma
@@ -21,7 +21,7 @@ class Rig:
 
     def __init__(self, scenes: Scenes, draw: Draw, interval: Tensor, size: int) -> None:
         self._scenes, self._draw, self._interval, self._size = scenes, draw, interval, size
-        self._frame_period = interval / draw.uniform(4, 8)
+        self._frame_period = interval / torch.where(draw.chance(0.85) > 0, draw.uniform(4, 8), draw.uniform(1, 4))
         self._exposure = self._frame_period * torch.where(
             draw.chance(0.4) > 0, draw.uniform(0.3, 0.95), draw.uniform(0, 0.3)
         )
@@ -58,26 +58,42 @@ class Rig:
     def events(self, start: Tensor, end: Tensor) -> "EventRecord":
         draw = self._draw
         seconds = (end - start) / _EVENT_STEPS
-        spectrum = (draw.normal(0.3, 3, 1, 1)).exp() * torch.tensor([0.3, 0.55, 0.15], device=draw.device)[:, None, None]
-        spectrum = spectrum.lerp(torch.tensor([0.299, 0.587, 0.114], device=draw.device)[:, None, None], self._grey)
-        gain, softness = self._gain / spectrum.sum(1, keepdim=True), self._softness * draw.uniform(0, 1, 1, 1, 1)
+        sensitivity, softness = self._gain * self._spectrum(), self._softness * draw.uniform(0, 1, 1, 1, 1)
 
         def light(t: Tensor) -> Tensor:
             picture = self._scenes.picture((t - self._lag) / self._interval, self._offset)
-            return _softened((picture * spectrum).sum(1, keepdim=True) * gain, softness)[:, 0]
+            return _softened((picture * sensitivity).sum(1, keepdim=True), softness)[:, 0]
 
         pixels, working = Pixels(self._sensor(), light(start), draw.random), self._working_pixels()
         # Some recordings keep events only near each exposure.
         duty = 1 - draw.chance(0.15) * draw.uniform(0.05, 0.55)
         phase = duty / 2 + draw.normal(0.05)
-        totals = torch.zeros(_EVENT_STEPS + 1, draw.samples, 2, self._size, self._size, device=draw.device).short()
+        # A DAVIS's shutter disturbs its event pixels once a frame.
+        crosstalk = draw.chance(0.25, 1, 1) * draw.log_uniform(0.003, 0.1, 1, 1)
+        shutter_phase, on_share = draw.uniform(0, 1), draw.uniform(0.3, 1, 1, 1)
+        shape = (_EVENT_STEPS + 1, draw.samples, 2, self._size, self._size)
+        totals = torch.zeros(shape, dtype=torch.int16, device=draw.device)
         for step in range(1, _EVENT_STEPS + 1):
             t = start + step * seconds
             firing = pixels.advance(light(t), seconds[:, None, None])
             recorded = working * ((t / self._frame_period + phase) % 1 <= duty)[:, None, None]
-            fired = torch.stack([firing.signal + firing.noise, firing.signal.abs() + firing.noise.abs()], dim=1)
+            shutter = ((t / self._frame_period + shutter_phase) % 1 < seconds / self._frame_period)[:, None, None]
+            chance = draw.uniform(0, 1, self._size, self._size) / (crosstalk * shutter + 1e-12)
+            noise = firing.noise + (chance < 1) * (on_share - chance).sign()
+            fired = torch.stack([firing.signal + noise, firing.signal.abs() + noise.abs()], dim=1)
             totals[step] = totals[step - 1] + (fired * recorded[:, None]).short()
         return EventRecord(totals, start, seconds, draw.uniform(0, 0.999, 1, self._size, self._size))
+
+    def _spectrum(self) -> Tensor:
+        """Each event pixel's response to red, green and blue. Some colour cameras have a Bayer mosaic."""
+        draw = self._draw
+        colour = 1 - self._grey
+        like_luma = luma(torch.eye(3, device=draw.device)[..., None, None])[:, 0]
+        plain = like_luma * (colour * draw.normal(0.3, 3, 1, 1)).exp()
+        parity = torch.arange(self._size, device=draw.device) % 2
+        mosaic = one_hot(parity + parity[:, None]).movedim(-1, 0) + 0.1
+        spectrum = plain.lerp(mosaic, colour * draw.chance(0.12, 1, 1, 1))
+        return spectrum / spectrum.sum(1, keepdim=True)
 
     def _sensor(self) -> Sensor:
         draw = self._draw

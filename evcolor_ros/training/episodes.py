@@ -42,7 +42,7 @@ class Episodes(NamedTuple):
 @torch.no_grad()
 def simulate_episodes(materials: Materials, samples: int, size: int, seed: int) -> Episodes:
     draw = Draw(samples, seed, materials.clips.device)
-    interval = torch.where(draw.chance(0.5) > 0, draw.log_uniform(0.03, 0.3), draw.uniform(0.2, 0.7))
+    interval = torch.where(draw.chance(0.5) > 0, draw.log_uniform(0.02, 0.3), draw.uniform(0.2, 0.7))
     interval_ns = (interval * SECOND).long().cpu().numpy()
     step_t, t = _queries(interval_ns, np.random.default_rng(seed))
     seconds = torch.from_numpy(t / SECOND).float().to(draw.device)

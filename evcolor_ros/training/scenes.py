@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample
 
-from evcolor_ros.synthesis.light import luma
+from evcolor_ros.synthesis.light import luma, warp
 from evcolor_ros.training.draw import Draw
 from evcolor_ros.training.materials import SIDE, Materials
 
@@ -49,43 +49,47 @@ class Scenes:
         background = torch.where(filmed.view(-1, 1, 1, 1, 1) > 0, clip, still[:, None]).transpose(1, 2)
         self._background = _recoloured(background.flatten(2, 3), draw).view(background.shape)
         self._playback = filmed * draw.chance(0.4) * draw.uniform(-1, 1)
+        self._light_changes = draw.chance(0.3) * draw.uniform(0, 2)
         self._movers = [_mover(materials, draw, share) for share in (0.85, 0.6, 0.35)]
 
         self._camera = Trajectory(draw, draw.chance(0.6) * draw.log_uniform(2, 60), deformation=1)
         self._paths = [Trajectory(draw, draw.chance(0.85) * draw.log_uniform(3, 60), 2) for _ in range(_MOVERS)]
         self._parallax = draw.uniform(0.8, 1.8, _MOVERS, 1)
-        self._placements = [_placement(draw, size, 0.7, 1.4, roam=0.4), *(_placement(draw, size) for _ in self._movers)]
+        self._placements = [_placement(draw, size, 0.8, 1.55, roam=0.4), *(_placement(draw, size) for _ in self._movers)]
         self._ripple = draw.chance(0.4, 1, 1, 1) * draw.uniform(0, 6 / SIDE, 1, 1, 1)
         self._ripple_waves, self._ripple_rate = draw.uniform(5, 40, 1, 1, 2), draw.normal(4, 1, 1, 2)
 
     def picture(self, time: Tensor, offset: Tensor | None = None) -> Tensor:
         """RGB from about 0 to 1, optionally as seen by a camera that is `offset` pixels to the side."""
         layers = self._layers(time, offset)
-        picture = next(layers)[0]
-        for layer, _ in layers:
+        picture = next(layers)
+        for layer in layers:
             picture = picture.lerp(layer[:, :3], layer[:, 3:])
         return picture
 
     def flow(self, time: Tensor) -> Tensor:
-        """At quarter size: how far away each pixel was at time 0, and 1 where that is known."""
-        points = avg_pool2d(self._points, 4)
-        flow = points.new_zeros(len(time), 3, *points.shape[1:])
-        at_key = self._homographies(torch.zeros_like(time))
-        for index, ((layer, now), (then, _)) in enumerate(zip(self._layers(time, None), at_key, strict=True)):
-            shift = (_project(torch.linalg.solve_ex(then, now).result, points).permute(0, 3, 1, 2) - points[:2]).clamp(
-                -200, 200
-            )
-            known = (self._playback == 0).float() if index == 0 else torch.ones_like(time)
-            own = torch.cat([shift.nan_to_num(), known.view(-1, 1, 1, 1).expand_as(shift[:, :1])], dim=1)
-            flow = own if index == 0 else torch.where(avg_pool2d(layer[:, 3:], 4) > 0.5, own, flow)
-        return flow
+        """At quarter size: how far away each pixel was at time 0, and 1 where it was in sight and moved rigidly."""
+        points, start = avg_pool2d(self._points, 4), torch.zeros_like(time)
+        pairs = zip(self._homographies(start), self._homographies(time), strict=True)
+        origins = torch.stack([_project(torch.linalg.solve_ex(then, now)[0], points) for (then, _), (now, _) in pairs])
+        top = self._top_layer(time)
+        origin = origins.gather(0, top[None, :, 0, :, :, None].expand(1, *origins.shape[1:]).long())[0]
+        flow = (origin.permute(0, 3, 1, 2) - points[:2]).nan_to_num().clamp(-200, 200)
+        in_sight = (warp(self._top_layer(start), flow / 4) - top).abs() < 0.4
+        rigid = (top > 0) | (self._playback == 0).view(-1, 1, 1, 1)
+        return torch.cat([flow, in_sight & rigid], dim=1)
+
+    def _top_layer(self, time: Tensor) -> Tensor:
+        _, *movers = self._layers(time, None)
+        covers = [number * (avg_pool2d(layer[:, 3:], 4) > 0.5) for number, layer in enumerate(movers, 1)]
+        return torch.stack(covers).amax(0).float()
 
     def _homographies(self, time: Tensor) -> list[tuple[Tensor, Tensor]]:
         camera = self._camera.pose(time)
         poses = [camera, *(path.pose(time) + self._parallax[:, i] * camera for i, path in enumerate(self._paths))]
         return [(at @ _homography(pose), pose[:, 8]) for at, pose in zip(self._placements, poses, strict=True)]
 
-    def _layers(self, time: Tensor, offset: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
+    def _layers(self, time: Tensor, offset: Tensor | None) -> Iterator[Tensor]:
         for index, (homography, brightness) in enumerate(self._homographies(time)):
             if offset is not None:
                 homography[:, :, 2] += (homography[:, :, :2] @ offset[..., None])[..., 0]
@@ -94,13 +98,14 @@ class Scenes:
                 moment = (self._playback * time).view(-1, 1, 1, 1).expand(*grid.shape[:3], 1)
                 volume = torch.cat([grid, moment], dim=3)[:, None]
                 layer = grid_sample(self._background, volume, padding_mode="reflection", align_corners=True)[:, :, 0]
+                layer *= (brightness * self._light_changes).clamp(-1, 1).exp().view(-1, 1, 1, 1)
             else:
                 if index == 1:
                     waves = grid.flip(3) * self._ripple_waves + self._ripple_rate * time.view(-1, 1, 1, 1)
                     grid = grid + self._ripple * waves.sin()
                 layer = grid_sample(self._movers[index - 1], grid, padding_mode="reflection", align_corners=True)
                 layer[:, :3] *= brightness.clamp(-1, 1).exp().view(-1, 1, 1, 1)
-            yield layer, homography
+            yield layer
 
 
 def _mover(materials: Materials, draw: Draw, share: float) -> Tensor:
@@ -118,7 +123,7 @@ def _recoloured(texture: Tensor, draw: Draw) -> Tensor:
     return luma(picture).lerp(picture, draw.uniform(0.3, 1.1, 1, 1, 1)).clamp(min=0)
 
 
-def _placement(draw: Draw, size: int, closest: float = 0.6, farthest: float = 1.7, roam: float = 0.7) -> Tensor:
+def _placement(draw: Draw, size: int, closest: float = 0.65, farthest: float = 2.0, roam: float = 0.7) -> Tensor:
     """From pixels around the picture's centre to a texture's coordinates."""
     pose = torch.zeros(draw.samples, 8, device=draw.device)
     pose[:, :2] = draw.uniform(-roam, roam, 2) * size * 0.7

@@ -93,8 +93,9 @@ class Trainer:
 
     def _learn(self, batch: Episodes, progress: float) -> Tensor:
         if self._loss is None:
-            self._loss = EpisodeLoss(self.network)
-            if self._device.type == "cuda":
+            on_gpu = self._device.type == "cuda"
+            self._loss = EpisodeLoss(self.network, compiled=on_gpu)
+            if on_gpu:
                 # The network is so small that launching its kernels one by one would take longer than running them.
                 torch.backends.cudnn.benchmark = True
                 self._loss = torch.cuda.make_graphed_callables(self._loss, tuple(batch))

@@ -1,0 +1,3 @@
+from evcolor_ros.cli.main import main
+
+main()
