@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evcolor_ros.core.errors import InputError
-    from evcolor_ros.core.stream import Events, Frame, Progress, Reset
-    from evcolor_ros.recordings import open_recording
+    from evcolor_ros.core.stream import Events, Frame, Progress, Reset, Trigger
+    from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.synthesis.synthesizer import Synthesizer
 
-__all__ = ["Events", "Frame", "InputError", "Progress", "Reset", "Synthesizer", "open_recording"]
+__all__ = ["Events", "Frame", "InputError", "Progress", "Reset", "Synthesizer", "Trigger", "open_recording"]
 
-_HOMES = {"InputError": "core.errors", "Synthesizer": "synthesis.synthesizer", "open_recording": "recordings"}
+_HOMES = {"InputError": "core.errors", "Synthesizer": "synthesis.synthesizer", "open_recording": "recordings.recording"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,6 @@
-"""The one error that users are meant to read."""
+"""Errors that users are meant to read."""
+
+import sys
 
 
 class InputError(ValueError):
@@ -8,3 +10,18 @@ class InputError(ValueError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+_PIP_NAMES = {"dv_processing": "dv-processing"}
+
+
+def explain_missing(error: ModuleNotFoundError) -> str:
+    """One line that names a missing package, the interpreter that lacks it, and how to get it."""
+    module = (error.name or "").partition(".")[0]
+    if module == "rclpy":
+        remedy = "Source ROS 2, or without one run `pip install '.[ros]'` in the evcolor_ros folder"
+    elif module.endswith("_msgs") or module in ("cv_bridge", "message_filters"):
+        remedy = f"Install or build the ROS package {module}, and source it"
+    else:
+        remedy = f"Run `{sys.executable} -m pip install {_PIP_NAMES.get(module, module)}`"
+    return f"{sys.executable} lacks {module}. {remedy}."

@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and never replace anything unasked."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,16 +22,33 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, and move it to `path` if the block succeeds."""
     require_free(path, overwrite)
     target = path.resolve()
+    # An existing folder is filled in place: it may be a mount point or someone's working directory.
+    in_place = target.is_dir()
+    replaced = list(target.iterdir()) if in_place else []
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".evcolor-", dir=target if in_place else target.parent) as scratch:
         draft = Path(scratch, target.name)
         yield draft
-        require_free(path, overwrite)
-        if draft.is_dir() and target.is_dir():
-            # Filled in place: the folder may be someone's working directory.
-            for old in list(target.iterdir()):
-                old.rename(Path(scratch, f"old.{old.name}"))
-            for new in list(draft.iterdir()):
-                new.rename(target / new.name)
-        else:
+        if not in_place:
+            require_free(path, overwrite)
             draft.replace(target)
+            return
+        require(draft.is_dir(), f"{path} is a folder. Name a file.")
+        for old in replaced:
+            old.rename(Path(scratch, f"{draft.name}.{old.name}"))
+        for new in list(draft.iterdir()):
+            new.rename(target / new.name)
+
+
+def require_only(folder: Path, pattern: str) -> None:
+    """Even when asked to overwrite a folder, delete nothing but an earlier output, whose names match `pattern`."""
+    for entry in folder.iterdir() if folder.is_dir() else ():
+        require(
+            re.fullmatch(pattern, entry.name),
+            f"{folder} holds {entry.name}, which is not an earlier output. Choose an empty or new folder.",
+        )
+
+
+def require_apart(source: Path, out: Path) -> None:
+    inside = source.exists() and source.resolve().is_relative_to(out.resolve())
+    require(not inside, f"Writing {out} would replace the input, {source}.")

@@ -1,5 +1,6 @@
 """Versioned safetensors files: named arrays and text, with nothing that can run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,15 @@ class StoredFormat:
         try:
             with safe_open(path, "np") as file:
                 notes = file.metadata() or {}
-                require(notes.get("format") == self.name, f"{path} is not an {self.name} file.")
-                require(
-                    notes.get("version") == str(self.version),
-                    f"{path} has format version {notes.get('version')}, and this release reads {self.version}. "
-                    "Upgrade evcolor_ros.",
-                )
+                require_version(path, notes, self.name, self.version)
                 return {name: file.get_tensor(name) for name in file.keys()}, notes  # noqa: SIM118 (not a dict)
         except SafetensorError as error:
             raise InputError(f"{path} is damaged or not an {self.name} file: {error}") from error
+
+
+def require_version(path: Path, fields: Mapping[str, object], name: str, version: int) -> None:
+    require(fields.get("format") == name, f"{path} is not an {name} file.")
+    require(
+        str(fields.get("version")) == str(version),
+        f"{path} has format version {fields.get('version')}, and this release reads {version}. Upgrade evcolor_ros.",
+    )

@@ -1,8 +1,8 @@
-"""What every source yields: events, frames, progress marks and resets."""
+"""What every source yields: events, frames, triggers, progress marks and resets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,19 @@ def require_size(width: int, height: int) -> None:
         0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE,
         f"A sensor of {width}x{height} pixels is out of range: each side must be 1 to {MAX_SIDE}.",
     )
+
+
+def require_one_camera(frames: tuple[int, int], events: tuple[int, int]) -> None:
+    require(
+        frames == events,
+        f"The frames are {frames[0]}x{frames[1]} but the events are {events[0]}x{events[1]}, and there is no "
+        "registration between the two cameras. Make one with `evcolor register`.",
+    )
+
+
+def format_time(t: Nanoseconds) -> str:
+    """Decimal seconds, with nothing lost."""
+    return f"{Decimal(t).scaleb(-9):.9f}"
 
 
 def as_rgb(image: Image) -> Image:
@@ -83,6 +96,8 @@ class Intrinsics:
     k: tuple[float, ...] = (0.0,) * 9
     r: tuple[float, ...] = (0.0,) * 9
     p: tuple[float, ...] = (0.0,) * 12
+    roi: tuple[int, int, int, int] = (0, 0, 0, 0)
+    """Left, top, width and height."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +108,10 @@ class Frame:
     image: Image
     frame_id: str = "camera"
     intrinsics: Intrinsics = Intrinsics()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]
 
 
 @dataclass(frozen=True)
@@ -107,14 +126,13 @@ class Reset:
     """The clock jumped: what follows does not continue what came before."""
 
 
-Item = Events | Frame | Progress | Reset
+@dataclass(frozen=True)
+class Trigger:
+    """An edge at the camera's trigger input, on the event clock."""
+
+    t: Nanoseconds
+    rising: bool
+    channel: int = 0
 
 
-class Source(Protocol):
-    """A recording or a simulated camera. Each iteration starts from the beginning."""
-
-    width: int
-    height: int
-    duration: Nanoseconds
-
-    def __iter__(self) -> Iterator[Item]: ...
+Item = Events | Frame | Trigger | Progress | Reset

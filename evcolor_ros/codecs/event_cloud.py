@@ -1,0 +1,44 @@
+"""Events as a PointCloud2, which needs no message package. Its stamp is the end of its window."""
+
+from typing import Any
+
+import numpy as np
+
+from evcolor_ros.codecs.messages import CLOUD, Packet, build, deserialize, serialize, stamp_of
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.stream import Events, Nanoseconds
+
+_POINT = np.dtype([("x", "<u2"), ("y", "<u2"), ("age_ns", "<u4"), ("polarity", "u1")])
+_FIELDS = [("x", 0, 4), ("y", 2, 4), ("age_ns", 4, 6), ("polarity", 8, 2)]  # Name, offset, PointField type.
+
+
+def is_event_cloud(cloud: Any) -> bool:
+    fields = [(field.name, field.offset, field.datatype) for field in cloud.fields]
+    return fields == _FIELDS and cloud.point_step == _POINT.itemsize and not cloud.is_bigendian
+
+
+def encode_cloud(events: Events, end: Nanoseconds, frame_id: str) -> bytes:
+    points = np.empty(len(events), _POINT)
+    points["x"], points["y"], points["age_ns"], points["polarity"] = events.x, events.y, end - events.t, events.polarity
+    return serialize(
+        CLOUD,
+        end,
+        frame_id,
+        height=1,
+        width=len(points),
+        fields=[build("sensor_msgs/msg/PointField", *field, 1) for field in _FIELDS],
+        is_bigendian=False,
+        point_step=_POINT.itemsize,
+        row_step=points.nbytes,
+        data=points.view(np.uint8),
+        is_dense=True,
+    )
+
+
+def decode_cloud(raw: bytes, ros1: bool) -> Packet:
+    cloud = deserialize(raw, CLOUD, ros1)
+    require(is_event_cloud(cloud), "this point cloud does not hold events (x, y, age_ns, polarity)")
+    require(len(cloud.data) % _POINT.itemsize == 0, "an event cloud is damaged")
+    points, end = cloud.data.view(_POINT), stamp_of(cloud)
+    t = np.subtract(end, points["age_ns"], dtype=np.int64)
+    return Packet(Events(t, points["x"], points["y"], points["polarity"]), complete_until=end)

@@ -1,0 +1,26 @@
+"""A camera's inertial samples as sensor_msgs/Imu."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evcolor_ros.codecs.messages import Message, build, serialize
+from evcolor_ros.core.stream import Nanoseconds
+
+_IMU, _VECTOR = "sensor_msgs/msg/Imu", "geometry_msgs/msg/Vector3"
+_GRAVITY = 9.80665
+
+
+def imu_message(t: Nanoseconds, acceleration_g: Sequence[float], rotation_degrees: Sequence[float]) -> Message:
+    raw = serialize(
+        _IMU,
+        t,
+        "camera",
+        orientation=build("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0),
+        orientation_covariance=-np.eye(1, 9)[0],  # ROS's way of saying that there is no orientation.
+        angular_velocity=build(_VECTOR, *np.radians(rotation_degrees)),
+        angular_velocity_covariance=np.zeros(9),
+        linear_acceleration=build(_VECTOR, *np.multiply(acceleration_g, _GRAVITY)),
+        linear_acceleration_covariance=np.zeros(9),
+    )
+    return Message("camera/imu", _IMU, t, raw)

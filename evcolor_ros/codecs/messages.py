@@ -1,0 +1,86 @@
+"""ROS messages as bytes, with or without ROS."""
+
+import struct
+from functools import cache
+from typing import Any, NamedTuple
+
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.stream import SECOND, Events, Nanoseconds, Trigger
+
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+EVENT_PACKET = "event_camera_msgs/msg/EventPacket"
+IMAGE = "sensor_msgs/msg/Image"
+TIME_REFERENCE = "sensor_msgs/msg/TimeReference"
+
+_EVENT_PACKET_FIELDS = """
+std_msgs/Header header
+uint32 height
+uint32 width
+uint64 seq
+uint64 time_base
+string encoding
+bool is_bigendian
+uint8[] events
+"""
+
+
+class Message(NamedTuple):
+    topic: str
+    msgtype: str
+    t: Nanoseconds
+    raw: bytes
+
+
+class Packet(NamedTuple):
+    """What one event message holds."""
+
+    events: Events
+    size: tuple[int, int] = (0, 0)
+    """Width and height, or zeros if the message does not say."""
+    complete_until: Nanoseconds | None = None
+    triggers: tuple[Trigger, ...] = ()
+
+
+@cache
+def typestore(ros1: bool = False) -> Typestore:
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
+    store.register(get_types_from_msg(_EVENT_PACKET_FIELDS, EVENT_PACKET))
+    return store
+
+
+def deserialize(raw: bytes, msgtype: str, ros1: bool = False) -> Any:
+    store = typestore(ros1)
+    try:
+        return store.deserialize_ros1(raw, msgtype) if ros1 else store.deserialize_cdr(raw, msgtype)
+    except (SerdeError, struct.error, ValueError, AssertionError, IndexError) as error:
+        raise InputError(f"a {msgtype} message is damaged") from error
+
+
+def build(msgtype: str, *fields: Any, **named: Any) -> Any:
+    return typestore().types[msgtype](*fields, **named)
+
+
+def build_time(t: Nanoseconds) -> Any:
+    require(0 <= t < 2**31 * SECOND, f"A ROS message cannot carry the time {t / SECOND:.3f} s.")
+    return build("builtin_interfaces/msg/Time", *divmod(t, SECOND))
+
+
+def serialize(msgtype: str, t: Nanoseconds, frame_id: str, **fields: object) -> bytes:
+    header = build("std_msgs/msg/Header", build_time(t), frame_id)
+    return bytes(typestore().serialize_cdr(build(msgtype, header=header, **fields), msgtype))
+
+
+def stamp_of(message: Any) -> Nanoseconds:
+    return int(message.header.stamp.sec * SECOND + message.header.stamp.nanosec)
+
+
+def peek_stamp(raw: bytes) -> Nanoseconds:
+    """The header stamp of a message from `serialize`."""
+    seconds, nanoseconds = struct.unpack_from("<iI", raw, 4)
+    return int(seconds * SECOND + nanoseconds)

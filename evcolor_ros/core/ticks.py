@@ -1,0 +1,74 @@
+"""Output times: the multiples of 1/rate, or a list."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.stream import SECOND, Nanoseconds
+
+MIN_RATE, MAX_RATE = 0.001, 10_000
+
+
+def require_rate(rate: float) -> None:
+    require(MIN_RATE <= rate <= MAX_RATE, f"A rate of {rate:g} Hz is out of range: use {MIN_RATE} to {MAX_RATE}.")
+
+
+class Ticks:
+    """The multiples of 1/rate, each given once."""
+
+    def __init__(self, rate: float) -> None:
+        require_rate(rate)
+        self._period = SECOND / Fraction(str(rate))  # Exact: floats resolve only 0.2 µs at today's epoch.
+        self._index: int | None = None
+
+    @property
+    def next(self) -> Nanoseconds | None:
+        return None if self._index is None else math.floor(self._index * self._period)
+
+    def start(self, t: Nanoseconds) -> None:
+        """Go on from the first tick at or after `t`."""
+        self._index = math.ceil(t / self._period)
+
+    def due(self, t: Nanoseconds) -> Iterator[Nanoseconds]:
+        while self._index is not None and (tick := math.floor(self._index * self._period)) <= t:
+            self._index += 1
+            yield tick
+
+
+class Times:
+    """Chosen times, each given once, in the order they were added."""
+
+    def __init__(self, times: Iterable[Nanoseconds] = ()) -> None:
+        self.waiting = deque(times)
+
+    def due(self, t: Nanoseconds) -> Iterator[Nanoseconds]:
+        while self.waiting and self.waiting[0] <= t:
+            yield self.waiting.popleft()
+
+
+class Playhead:
+    """Turns stamps into a time that runs on when they jump, for pacing playback and ordering files."""
+
+    def __init__(self) -> None:
+        self._shift = 0
+        self._now: Nanoseconds | None = None
+        self._jumped = False
+
+    def jump(self) -> None:
+        self._jumped = True
+
+    def after(self, stamp: Nanoseconds, period: Nanoseconds) -> Nanoseconds:
+        """For stamps that never fall unless they jump. A jump takes one `period`."""
+        if self._now is not None and stamp + self._shift < self._now:
+            self._shift = self._now + period - stamp
+        return self.at(stamp)
+
+    def at(self, stamp: Nanoseconds) -> Nanoseconds:
+        """For stamps that are roughly in order, with each jump announced."""
+        if self._jumped and self._now is not None:
+            self._shift = self._now + 1 - stamp
+        self._jumped = False
+        self._now = stamp + self._shift if self._now is None else max(self._now, stamp + self._shift)
+        return self._now
