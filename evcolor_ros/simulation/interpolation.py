@@ -1,0 +1,42 @@
+"""Ordinary frames made smooth enough for event pixels to watch."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from evcolor_ros.core.stream import Frame, Reset, as_rgb
+from evcolor_ros.simulation.camera import Footage, Glimpse
+
+_PIXELS_PER_GLIMPSE = 1.5
+_MAX_GLIMPSES = 24
+_MIN_SIDE = 32  # Optical flow needs a few patches to work with.
+
+
+def interpolated(frames: Iterable[Frame | Reset]) -> Footage:
+    """Follow the optical flow from each frame to the next, so that edges sweep instead of fading."""
+    previous = None
+    for frame in frames:
+        if isinstance(previous, Frame) and isinstance(frame, Frame):
+            yield from _between(previous, frame)
+        yield (previous := frame)
+
+
+def _between(start: Frame, end: Frame) -> Iterator[Glimpse]:
+    if start.image.shape != end.image.shape or min(start.image.shape[:2]) < _MIN_SIDE:
+        return
+    first, last = (cv2.cvtColor(as_rgb(frame.image), cv2.COLOR_RGB2GRAY) for frame in (start, end))
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    forward, backward = finder.calc(first, last, np.empty(0)), finder.calc(last, first, np.empty(0))
+    steps = min(math.ceil(np.quantile(np.abs(forward), 0.99) / _PIXELS_PER_GLIMPSE), _MAX_GLIMPSES)
+    grid = np.indices(first.shape, np.float32)[::-1].transpose(1, 2, 0)
+    for step in range(1, steps):
+        share = step / steps
+        motion = (1 - share) * forward - share * backward
+        early, late = (
+            cv2.remap(frame.image, grid + along * motion, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+            for frame, along in ((start, -share), (end, 1 - share))
+        )
+        image = np.asarray(cv2.addWeighted(early, 1 - share, late, share, 0), np.uint8)
+        yield Glimpse(start.t + (end.t - start.t) * step // steps, image)
