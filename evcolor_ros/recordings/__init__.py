@@ -1,0 +1,1 @@
+"""Every recording format read as one kind of stream, and frames or streams written out."""

@@ -1,0 +1,150 @@
+"""`open_recording`: any supported file or folder as a stream in stamp order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evcolor_ros.codecs.messages import Message
+from evcolor_ros.core.errors import InputError, explain_missing, require
+from evcolor_ros.core.ordering import in_stamp_order
+from evcolor_ros.core.stream import Events, Frame, Item, require_one_camera, require_size
+from evcolor_ros.core.timeline import Timeline
+from evcolor_ros.recordings.reader import Reader
+from evcolor_ros.recordings.settings import Reading, TimeUnit
+from evcolor_ros.simulation.settings import Simulation
+
+BUILT_IN = "sim"
+
+
+def open_recording(
+    path: Path | str,
+    *,
+    events_topic: str | None = None,
+    keyframes_topic: str | None = None,
+    time_unit: TimeUnit | None = None,
+    other_camera: bool = False,
+    simulation: Simulation = Simulation(),
+) -> "Recording":
+    """Open a recording, footage to simulate events for, or "sim" for the built-in drive.
+
+    With `other_camera`, a bag's frames are preferably taken from outside the event camera's namespace.
+    """
+    name = str(path)
+    with _blaming(name):
+        reader = _open(
+            Path(path).expanduser(), Reading(events_topic, keyframes_topic, time_unit), other_camera, simulation
+        )
+        require_size(*reader.size)
+    return Recording(name, reader)
+
+
+class Recording:
+    """Iterate for `Events`, `Frame`, `Trigger`, `Progress` and `Reset`. Each iteration starts from the beginning."""
+
+    def __init__(self, name: str, reader: Reader) -> None:
+        self.name, self.reader = name, reader
+        self.width, self.height = self.size = reader.size
+
+    def __iter__(self) -> Iterator[Item]:
+        with _blaming(self.name):
+            yield from in_stamp_order(self._marked())
+
+    def as_stored(self) -> Iterator[Item]:
+        """The items in file order, with no stray stamp dropped."""
+        with _blaming(self.name):
+            yield from self._checked()
+
+    def other_messages(self) -> Iterator[Message]:
+        with _blaming(self.name):
+            yield from self.reader.other_messages()
+
+    def first_frame(self, registered: bool) -> Frame:
+        """Fail early if this recording has no frames, or has another camera's and is not `registered`."""
+        with _blaming(self.name):
+            require(self.reader.why_no_frames is None, f"{self.reader.why_no_frames}")
+            frame = next((item for item in self.reader if isinstance(item, Frame)), None)
+            if frame is None:
+                raise InputError("there are no frames in it")
+            if not registered:
+                require_one_camera(frame.size, self.size)
+            return frame
+
+    def _marked(self) -> Iterator[Item]:
+        timeline = Timeline()
+        for item in self._checked():
+            yield from timeline.feed(item)
+        yield from timeline.finish()
+
+    def _checked(self) -> Iterator[Item]:
+        has_events = False
+        for item in self.reader:
+            has_events |= isinstance(item, Events) and len(item) > 0
+            yield item
+        require(has_events, "there are no events in it")
+
+
+def _open(path: Path, reading: Reading, other_camera: bool, simulation: Simulation) -> Reader:
+    """Each format's library is imported only when it is needed."""
+    built_in = str(path) == BUILT_IN
+    if not built_in:
+        require(path.exists(), "no such file or folder")
+        require(path.is_dir() or path.stat().st_size, "the file is empty")
+        path = _main_file(path)
+    kind = ".sim" if built_in else _folder_kind(path) if path.is_dir() else path.suffix.lower()
+
+    if kind in (".bag", ".mcap", ".db3"):
+        from evcolor_ros.recordings.bag import BagReader
+
+        return BagReader(path, reading, other_camera)
+    if kind == ".aedat4":
+        from evcolor_ros.recordings.aedat4 import Aedat4Reader
+
+        return Aedat4Reader(path)
+    if kind in (".h5", ".hdf5"):
+        from evcolor_ros.recordings.hdf5 import open_hdf5
+
+        return open_hdf5(path)
+    if kind == ".raw":
+        from evcolor_ros.recordings.prophesee import RawReader
+
+        return RawReader(path)
+    if kind in (".txt", ".csv", ".tsv"):
+        from evcolor_ros.recordings.text import TextReader
+
+        return TextReader(path, reading.time_unit)
+
+    from evcolor_ros.simulation.video import VIDEO_SUFFIXES
+
+    require(
+        kind in (".sim", ".png", *VIDEO_SUFFIXES) and (kind != ".png" or path.is_dir()),
+        "this is not a known kind of recording (.bag, .mcap, .db3, .aedat4, .hdf5, .raw, .txt, a video or a folder)",
+    )
+    from evcolor_ros.recordings.simulated import open_simulated
+
+    return open_simulated(None if built_in else path, simulation)
+
+
+def _main_file(path: Path) -> Path:
+    """The file that a dataset's folder stands for, or the folder that a bag's metadata.yaml stands for."""
+    if path.name == "metadata.yaml":
+        return path.parent
+    return next(
+        filter(Path.is_file, (path / name for name in ("events.txt", "events.csv", "events/left/events.h5"))), path
+    )
+
+
+def _folder_kind(folder: Path) -> str:
+    is_bag = any(file.name == "metadata.yaml" or file.suffix in (".mcap", ".db3") for file in folder.iterdir())
+    return ".mcap" if is_bag else ".png"
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {str(error).removeprefix(name).strip().rstrip('.')}.") from error
+    except ModuleNotFoundError as error:
+        raise InputError(f"{name}: {explain_missing(error)}") from error
+    except Exception as error:  # On a damaged file, the format libraries raise errors of every kind.
+        raise InputError(f"{name} cannot be read: {str(error).rstrip('.') or type(error).__name__}.") from error

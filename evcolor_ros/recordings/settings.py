@@ -1,0 +1,16 @@
+"""The choices that reading a recording may need. Most recordings need none."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    events_topic: str | None = None
+    """The bag's event topic, if it has several."""
+    keyframes_topic: str | None = None
+    """The bag's image topic, if it has several."""
+    time_unit: TimeUnit | None = None
+    """The unit of the event times in a text file, if they do not tell it."""
