@@ -9,9 +9,9 @@ from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
 
 
 class EventHistory:
-    def __init__(self, width: int, height: int, row_length: int) -> None:
-        """`row_length` is the width of the planes that will be counted into."""
-        self._geometry = width, height, row_length
+    def __init__(self, usable: NDArray[np.bool_], row_length: int) -> None:
+        """`usable` marks the pixels to keep events of. `row_length` is the width of the planes to count into."""
+        self._usable, self._row_length = usable, row_length
         self._t = np.empty(0, np.int64)
         self._codes = np.empty(0, np.uint32)  # Twice the pixel's index, plus 1 for ON.
         self._first = self._end = 0
@@ -24,10 +24,10 @@ class EventHistory:
         return self._t[self._first : self._end]
 
     def add(self, events: Events) -> Nanoseconds | None:
-        """Keep a copy of the events that lie on the sensor, and return the time of the earliest, if any do."""
+        """Keep a copy of the events at usable pixels, and return the time of the earliest, if any do."""
         self._make_room(len(events))
         start = self._end
-        self._end, ordered = _append(*events.columns, *self._geometry, self._t, self._codes, start)
+        self._end, ordered = _append(*events.columns, self._usable, self._row_length, self._t, self._codes, start)
         if self._end == start:
             return None
         earliest = int(self._t[start] if ordered else self._t[start : self._end].min())
@@ -43,6 +43,15 @@ class EventHistory:
     def first_after(self, t: Nanoseconds) -> Nanoseconds | None:
         index = self.times.searchsorted(t, "right")
         return int(self.times[index]) if index < len(self) else None
+
+    def between(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.uint32]:
+        first, last = self._first + self.times.searchsorted([start, end], "right")
+        return self._codes[first:last]
+
+    def on_off_counts(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.int32]:
+        (height, width), row_length = self._usable.shape, self._row_length
+        counts = np.bincount(self.between(start, end) ^ 1, minlength=height * row_length * 2)
+        return counts.reshape(height, row_length, 2)[:, :width].astype(np.int32)
 
     def count(self, windows: NDArray[np.int64], planes: NDArray[np.float32]) -> None:
         """Add the events in each window (start, end] to its plane in `planes`, of shape (rows, columns, PLANES)."""
@@ -66,17 +75,16 @@ def _append(
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     on: NDArray[np.bool_],
-    width: int,
-    height: int,
+    usable: NDArray[np.bool_],
     row_length: int,
     all_t: NDArray[np.int64],
     codes: NDArray[np.uint32],
     end: int,
 ) -> tuple[int, bool]:
-    ordered = True
+    ordered, (height, width) = True, usable.shape
     for i in range(len(t)):
         ordered &= t[i] >= t[max(i - 1, 0)]
-        if x[i] < width and y[i] < height:
+        if x[i] < width and y[i] < height and usable[y[i], x[i]]:
             all_t[end] = t[i]
             codes[end] = 2 * (y[i] * row_length + x[i]) + on[i]
             end += 1

@@ -279,7 +279,8 @@ def _mix(weights: Tensor, planes: Tensor) -> Tensor:
 def _unfold(planes: Tensor) -> Tensor:
     """A pixel shuffle to twice the size, from interleaved channels to separate ones in a single copy."""
     batch, _, height, width = planes.shape
-    return planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).reshape(batch, -1, 2 * height, 2 * width)
+    left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
+    return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width)
 
 
 def _halve(planes: Tensor) -> Tensor:

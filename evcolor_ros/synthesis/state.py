@@ -8,13 +8,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evcolor_ros.core.stream import Frame, Image, Nanoseconds
+from evcolor_ros.core.stream import Image, Nanoseconds
+from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
 from evcolor_ros.synthesis.calibration import Calibration
 from evcolor_ros.synthesis.history import EventHistory
-from evcolor_ros.synthesis.light import to_light, to_pixels
+from evcolor_ros.synthesis.light import enlarge, to_light, to_pixels
 from evcolor_ros.synthesis.network import ALIGNMENT, Anchor, Memory, Network, Step
 from evcolor_ros.synthesis.windows import PLANES, RUNNING, STEP, windows
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    t: Nanoseconds
+    image: Image
+    """As the event camera sees it."""
+    rig: RigKeyframe | None
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class State:
     """A function of the data stamped up to `t`, which is a whole number of steps after the key-frame."""
 
     t: Nanoseconds
-    keyframe: Frame
+    keyframe: Keyframe
     recent_keyframes: tuple[Tensor, ...]
     calibration: Calibration
     anchor: Anchor
@@ -34,14 +43,14 @@ class State:
 class Stepper:
     """Derives states from states. It keeps the events, and no state of its own."""
 
-    def __init__(self, width: int, height: int, network: Network, device: torch.device) -> None:
+    def __init__(self, usable: NDArray[np.bool_], network: Network, device: torch.device) -> None:
         self._network, self._device = network.to(device).eval(), device
-        self._width, self._height = width, height
+        height, width = self._height, self._width = usable.shape
         rows, columns = height + -height % ALIGNMENT, width + -width % ALIGNMENT
         self._planes = np.empty((rows, columns, PLANES), np.float32)
-        self.events = EventHistory(width, height, columns)
+        self.events = EventHistory(usable, columns)
 
-    def at_keyframe(self, state: State | None, keyframe: Frame, calibration: Calibration | None) -> State:
+    def at_keyframe(self, state: State | None, keyframe: Keyframe, calibration: Calibration | None) -> State:
         """Restart from `keyframe`, having learned from the way to it. `calibration` serves if there is no past."""
         pixels = self._tensor(keyframe.image)
         past = state.recent_keyframes if state and state.recent_keyframes[-1].shape == pixels.shape else ()
@@ -60,7 +69,8 @@ class Stepper:
         step = self._network.step(state.anchor, self._count(state, t), ages, state.memory)
         if t - state.t < STEP:
             return step, None
-        return step, replace(state, t=t, memory=step.memory, running=self._planes[..., :RUNNING].copy())
+        memory = step.memory if len(self.events.between(state.t, t)) else state.memory
+        return step, replace(state, t=t, memory=memory, running=self._planes[..., :RUNNING].copy())
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
         """Pass over the whole steps before `t` that hold no events. They leave the memory as it is."""
@@ -75,7 +85,11 @@ class Stepper:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
         light, log_error = self._network.paint(state.anchor, step)
         channels = to_pixels(light)[0, :, : self._height, : self._width].expand(3, -1, -1).cpu().numpy()
-        return np.asarray(cv2.merge(list(channels)), np.uint8), log_error[0, 0, : self._height, : self._width]
+        image = np.asarray(cv2.merge(list(channels)), np.uint8)
+        if state.keyframe.rig:
+            flow = enlarge(step.memory.flow, 4)[0, :, : self._height, : self._width]
+            image = state.keyframe.rig.updated(image, np.asarray(cv2.merge(list(flow.cpu().numpy())), np.float32))
+        return image, log_error[0, 0, : self._height, : self._width]
 
     def _count(self, state: State, t: Nanoseconds) -> Tensor:
         bounds = windows(state.keyframe.t, state.t, t)

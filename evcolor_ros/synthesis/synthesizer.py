@@ -10,9 +10,20 @@ import torch
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Events, Frame, Image, Nanoseconds, as_rgb, require_size
+from evcolor_ros.core.stream import (
+    SECOND,
+    Events,
+    Image,
+    Nanoseconds,
+    as_rgb,
+    format_time,
+    require_one_camera,
+    require_size,
+)
+from evcolor_ros.registration.model import Registration
+from evcolor_ros.registration.views import RigKeyframe, Views
 from evcolor_ros.synthesis.calibration import Calibration
-from evcolor_ros.synthesis.state import State, Stepper
+from evcolor_ros.synthesis.state import Keyframe, State, Stepper
 from evcolor_ros.synthesis.weights import SHIPPED, choose_device, load_network
 from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
 
@@ -24,6 +35,10 @@ _BACKLOG_KEYFRAMES = 256
 _STATE_SPACING = SECOND // 4
 _TOLERABLE_ERROR = 0.1
 _time = operator.attrgetter("t")
+
+
+class LateKeyframe(InputError):
+    """The events that followed the key-frame have been let go."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +56,44 @@ class Synthesizer:
     earlier calls, nor on how the stream was cut or in which order its pieces came. Not thread-safe.
     """
 
-    def __init__(self, width: int, height: int, *, weights: Path | str | None = None, device: str = "auto") -> None:
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        *,
+        registration: Registration | Path | str | None = None,
+        weights: Path | str | None = None,
+        device: str = "auto",
+    ) -> None:
+        """The size is the event sensor's. With a `registration`, key-frames and output are the other camera's."""
         require_size(width, height)
         self.width, self.height = width, height
-        self._stepper = Stepper(width, height, load_network(Path(weights or SHIPPED)), choose_device(device))
+        self._views = _views(registration, (width, height)) if registration else None
+        self.frame_delay = self._views.registration.frame_delay if self._views else 0
+        """What is taken off each key-frame's stamp to put it on the event clock."""
+        self.roi = self._views.roi if self._views else (0, 0, 0, 0)
+        """The part of the output that the event camera sees: left, top, width, height. Zeros mean all of it."""
+        usable = self._views.shared if self._views else np.ones((height, width), bool)
+        self._stepper = Stepper(usable, load_network(Path(weights or SHIPPED)), choose_device(device))
         self._calibration: Calibration | None = None
-        self._keyframes: list[Frame] = []
+        self._keyframes: list[Keyframe] = []
         self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
         self._horizon: Nanoseconds | None = None  # Nothing before this can be revisited.
 
     def add_keyframe(self, image: Image, t: Nanoseconds) -> None:
         """Add a uint8 picture, HxW or HxWx3 RGB. It may arrive up to half a second after the events that follow it."""
-        image, t = np.array(image, order="C"), _nanoseconds(t)
+        image, t = np.array(image, order="C"), _nanoseconds(t) - self.frame_delay
         require(
             image.dtype == np.uint8 and image.ndim >= 2 and image.shape[2:] in ((), (3,)),
             f"A key-frame must be uint8, HxW or HxWx3 RGB, not {image.dtype} of shape {image.shape}.",
         )
-        require(
-            image.shape[:2] == (self.height, self.width),
-            f"The frames are {image.shape[1]}x{image.shape[0]} but the events are {self.width}x{self.height}, "
-            "and there is no registration between them. Use frames from the event camera itself.",
-        )
-        require(self._horizon is None or t > self._horizon, "A key-frame arrived over half a second late.")
+        rig = RigKeyframe(self._views, image) if self._views else None
+        if rig is None:
+            require_one_camera((image.shape[1], image.shape[0]), (self.width, self.height))
+        if self._horizon is not None and t <= self._horizon:
+            raise LateKeyframe(f"The key-frame of {format_time(t)} s arrived over half a second late.")
         span = slice(bisect_left(self._keyframes, t, key=_time), bisect_right(self._keyframes, t, key=_time))
-        self._keyframes[span] = [Frame(t, image)]
+        self._keyframes[span] = [Keyframe(t, rig.view if rig else image, rig)]
         self._revise_from(t)
 
     def add_events(self, events: Events) -> None:
@@ -81,11 +110,17 @@ class Synthesizer:
     def estimate(self, t: Nanoseconds) -> Estimate:
         """Like `render`, with the network's confidence in each pixel and the time of the key-frame it used."""
         image, log_error, keyframe_t = self._render(_nanoseconds(t))
-        return Estimate(image, (-log_error.exp() / _TOLERABLE_ERROR).exp().cpu().numpy(), keyframe_t)
+        confidence = (-log_error.exp() / _TOLERABLE_ERROR).exp().cpu().numpy()
+        return Estimate(image, self._views.to_frames(confidence) if self._views else confidence, keyframe_t)
+
+    def recent_events(self, t: Nanoseconds) -> NDArray[np.int32]:
+        """The ON and OFF counts, HxWx2, of the 40 ms up to `t`."""
+        return self._stepper.events.on_off_counts(t - LOOK_BACK, t)
 
     def reset(self) -> None:
         """Forget all pictures and events, as after a jump of the clock. What was learned of the sensor stays."""
-        self._calibration = self._states[-1].calibration if self._states else self._calibration
+        if state := self._state_for(self._keyframes[-1].t) if self._keyframes else next(iter(self._states), None):
+            self._calibration = state.calibration
         self._keyframes, self._states, self._horizon = [], [], None
         self._stepper.events.forget(np.iinfo(np.int64).max)
 
@@ -94,9 +129,10 @@ class Synthesizer:
         require(self._horizon is None or t >= self._horizon, "That time is over half a second behind the last frame.")
         state = self._state_for(t)
         if state is None:
-            raise InputError(f"There is no key-frame at or before {t / SECOND:.6f} s.")
+            raise InputError(f"There is no key-frame at or before {format_time(t)} s.")
         if t == state.keyframe.t:
-            image, log_error = as_rgb(state.keyframe.image).copy(), torch.full((self.height, self.width), -torch.inf)
+            image = as_rgb(state.keyframe.rig.full if state.keyframe.rig else state.keyframe.image).copy()
+            log_error = torch.full((self.height, self.width), -torch.inf)
         else:
             step, committed = self._stepper.step(state, t)
             image, log_error = self._stepper.paint(state, step)
@@ -151,6 +187,16 @@ class Synthesizer:
     def _newest(self) -> Nanoseconds:
         latest = (*self._stepper.events.times[-1:].tolist(), *map(_time, self._keyframes[-1:]))
         return int(max(latest, default=self._states[0].t if self._states else 0))
+
+
+def _views(registration: Registration | Path | str, size: tuple[int, int]) -> Views:
+    if not isinstance(registration, Registration):
+        registration = Registration.load(Path(registration))
+    made_for = "x".join(map(str, registration.events.size))
+    require(
+        registration.events.size == size, f"The events are {size[0]}x{size[1]}, but the registration is for {made_for}."
+    )
+    return Views(registration)
 
 
 def _nanoseconds(t: Nanoseconds) -> Nanoseconds:

@@ -35,7 +35,9 @@ class Rig:
         self._black = draw.chance(0.5, 1, 1, 1) * draw.uniform(0, 0.07, 1, 1, 1)
         self._shoulder = draw.chance(0.3, 1, 1, 1) * draw.uniform(0, 1, 1, 1, 1)
         self._softness = draw.chance(0.35, 1, 1, 1) * draw.uniform(0, 1, 1, 1, 1)
-        self._fixed_pattern = draw.normal(1, 1, size, size) * draw.chance(0.5, 1, 1, 1) * draw.uniform(0, 0.012, 1, 1, 1)
+        self._fixed_pattern = (
+            draw.normal(1, 1, size, size) * draw.chance(0.5, 1, 1, 1) * draw.uniform(0, 0.012, 1, 1, 1)
+        )
         self._flutter = draw.chance(0.25, 1, 1, 1) * draw.log_uniform(0.003, 0.05, 1, 1, 1)
         self.frame_noise = draw.chance(0.85, 1, 1, 1) * draw.log_uniform(0.002, 0.025, 1, 1, 1)
 

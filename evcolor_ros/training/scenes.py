@@ -55,7 +55,10 @@ class Scenes:
         self._camera = Trajectory(draw, draw.chance(0.6) * draw.log_uniform(2, 60), deformation=1)
         self._paths = [Trajectory(draw, draw.chance(0.85) * draw.log_uniform(3, 60), 2) for _ in range(_MOVERS)]
         self._parallax = draw.uniform(0.8, 1.8, _MOVERS, 1)
-        self._placements = [_placement(draw, size, 0.8, 1.55, roam=0.4), *(_placement(draw, size) for _ in self._movers)]
+        self._placements = [
+            _placement(draw, size, 0.8, 1.55, roam=0.4),
+            *(_placement(draw, size) for _ in self._movers),
+        ]
         self._ripple = draw.chance(0.4, 1, 1, 1) * draw.uniform(0, 6 / SIDE, 1, 1, 1)
         self._ripple_waves, self._ripple_rate = draw.uniform(5, 40, 1, 1, 2), draw.normal(4, 1, 1, 2)
 

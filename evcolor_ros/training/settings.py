@@ -25,6 +25,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         require(min(self.rounds, self.passes, self.batch) > 0, "Rounds, passes and batch must each be at least 1.")
-        require(self.episodes >= self.batch, f"A round of {self.episodes} episodes cannot fill a batch of {self.batch}.")
+        require(
+            self.episodes >= self.batch, f"A round of {self.episodes} episodes cannot fill a batch of {self.batch}."
+        )
         require(32 <= self.size <= 256 and self.size % 16 == 0, "The size must be a multiple of 16 from 32 to 256.")
         require(self.seed >= 0, "The seed must not be negative.")

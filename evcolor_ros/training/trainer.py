@@ -1,9 +1,10 @@
 """The training loop: rounds of simulating and learning, each a function of the seed and the one before."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,7 +50,7 @@ class Trainer:
         self._recipe, self._device = recipe, device
         self._materials = gather_materials(recipe.videos, min(recipe.episodes, 384), recipe.seed, device)
         self._optimiser = Optimiser(self.network)
-        self._loss: Callable[..., tuple[Tensor, Tensor]] | None = None
+        self._loss: Any = None
 
     def run_round(self, index: int) -> float:
         recipe = self._recipe
@@ -76,7 +77,9 @@ class Trainer:
     def restore(self, path: Path) -> int:
         """Return the number of rounds already done."""
         arrays, notes = CHECKPOINT.load(path)
-        require(notes["recipe"] == _describe(self._recipe), f"{path} was started with other settings: {notes['recipe']}")
+        require(
+            notes["recipe"] == _describe(self._recipe), f"{path} was started with other settings: {notes['recipe']}"
+        )
         parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimiser": {}}
         for key, array in arrays.items():
             part, name = key.split("/")

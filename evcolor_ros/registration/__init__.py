@@ -1,0 +1,1 @@
+"""The alignment and time offset between an event camera and a separate frame camera."""
