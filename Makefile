@@ -1,0 +1,45 @@
+# `make demo` and `make test` set up .venv themselves, on top of a sourced ROS 2 if there is one.
+
+BIN := .venv/bin
+export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+ifeq ($(ROS_DISTRO),humble)
+export ROS_LOCALHOST_ONLY := 1
+endif
+
+# The release that the tests run on. To keep another, name it: make demo TORCH=torch
+TORCH ?= torch==2.13.0
+
+ifdef ROS_DISTRO
+# ROS's compiled modules fit only its own interpreter and NumPy, and colcon needs the older setuptools.
+PYTHON ?= /usr/bin/python3
+VENV_OPTIONS := --system-site-packages
+PACKAGES = -e ".[camera,monitor,test]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
+else
+PYTHON ?= python3
+PACKAGES = -e ".[camera,monitor,test,ros]"
+endif
+
+READY := .venv/ready-$(or $(ROS_DISTRO),wheels)
+
+.PHONY: demo test lint
+
+demo: $(READY)
+	$(BIN)/evcolor demo $(if $(SOURCE),--source "$$SOURCE")
+
+# ROS's own pytest plugins do not load under a current pytest.
+test: $(READY)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# An environment made for another ROS, or for none, is replaced: the two must not mix.
+$(READY): setup.py
+	test -e $@ || $(PYTHON) -m venv $(if $(wildcard .venv/ready-*),--clear) $(VENV_OPTIONS) .venv
+	touch .venv/COLCON_IGNORE
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install --quiet "$(TORCH)" $(PACKAGES)
+	touch $@

@@ -1,0 +1,18 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Adds a shared-memory segment large enough for images. It changes nothing about the network. -->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>images</transport_id>
+      <type>SHM</type>
+      <segment_size>33554432</segment_size>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="evcolor" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>images</transport_id>
+      </userTransports>
+    </rtps>
+  </participant>
+</profiles>

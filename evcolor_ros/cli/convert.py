@@ -1,0 +1,50 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.output import require_apart
+from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.simulation.settings import Simulation
+
+if TYPE_CHECKING:
+    from evcolor_ros.recordings.recording import Recording
+
+
+def convert(recording: Path, /, reading: Reading, *, out: Path, overwrite: bool = False) -> None:
+    """Turn any recording into a ROS 2 bag that needs no custom message package.
+
+    Args:
+        recording: Anything that `evcolor info` reads.
+        out: An .mcap file, or a name with no suffix for an SQLite bag folder.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.recordings.recording import open_recording
+
+    _write(open_recording(recording, **asdict(reading)), out, overwrite)
+
+
+def simulate(footage: Path = Path("sim"), /, *, simulation: Simulation, out: Path, overwrite: bool = False) -> None:
+    """Film footage with a simulated event camera, into a ROS 2 bag.
+
+    Args:
+        footage: A video, a folder of pictures, a KITTI or Cityscapes folder, or `sim` for the built-in drive.
+        out: An .mcap file, or a name with no suffix for an SQLite bag folder.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.recordings.recording import open_recording
+
+    source = open_recording(footage, simulation=simulation)
+    require(source.reader.simulated, f"{footage} has events already. `evcolor convert` turns it into a bag.")
+    _write(source, out, overwrite)
+
+
+def _write(source: "Recording", out: Path, overwrite: bool) -> None:
+    from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.recordings.bag_writer import write_recording
+
+    require_apart(Path(source.name), out)
+    write_recording(source, with_progress(source, source.reader.duration), out, overwrite)
+    print(f"Wrote {out}")
+    if source.reader.uncopied:
+        print(f"Left out, as ROS 2 has no standard type for them: {', '.join(source.reader.uncopied)}")

@@ -1,0 +1,37 @@
+import json as json_module
+from dataclasses import asdict
+from pathlib import Path
+
+from evcolor_ros.recordings.settings import Reading
+
+
+def info(recording: Path, /, reading: Reading, *, json: bool = False) -> None:
+    """Show what a recording holds.
+
+    Args:
+        recording: A bag, an AEDAT4, HDF5, RAW or text recording, a video or a folder of pictures.
+        json: Print JSON.
+    """
+    from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.recordings.recording import open_recording
+    from evcolor_ros.recordings.summary import summarise
+
+    source = open_recording(recording, **asdict(reading))
+    summary = summarise(source, with_progress(source.as_stored(), source.reader.duration))
+    if json:
+        print(json_module.dumps(asdict(summary), indent=2))
+        return
+    seconds, on_share = max(summary.duration_s, 1e-6), summary.on_events / summary.events
+    frames = (
+        f"{summary.frames:,} {'colour' if summary.colour else 'grey'}, {summary.frame_width}x{summary.frame_height}"
+    )
+    lines = {
+        "format": summary.format,
+        "sensor": f"{summary.width}x{summary.height}",
+        "duration": f"{summary.duration_s:.3f} s",
+        "events": f"{summary.events:,}, {summary.events / seconds / 1e6:.2f} M/s, {on_share:.0%} ON",
+        "frames": f"{frames}, {summary.frames / seconds:.1f} Hz" if summary.frames else "none",
+        "triggers": summary.triggers,
+        "topics": ", ".join(filter(None, (summary.events_topic, summary.keyframes_topic))),
+    }
+    print("\n".join(f"{name:9} {value}" for name, value in lines.items() if value))

@@ -1,0 +1,52 @@
+from dataclasses import asdict
+from pathlib import Path
+
+from evcolor_ros.core.output import require_apart, require_free
+from evcolor_ros.recordings.settings import Reading
+
+
+def register(
+    recording: Path,
+    /,
+    reading: Reading,
+    *,
+    out: Path,
+    events_lens: Path | None = None,
+    frames_lens: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Find the alignment and time offset between an event camera and a separate frame camera.
+
+    Args:
+        recording: A few seconds of ordinary motion, seen by both cameras.
+        out: The YAML file to write.
+        events_lens: The event camera's camera_info YAML, if the recording has no calibration for it.
+        frames_lens: The same for the frame camera.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.core.lens import load_lens
+    from evcolor_ros.recordings.recording import open_recording
+    from evcolor_ros.registration import fit
+    from evcolor_ros.registration.model import Camera
+    from evcolor_ros.registration.views import Views
+
+    require_apart(recording, out)
+    require_free(out, overwrite)
+    source = open_recording(recording, other_camera=True, **asdict(reading))
+    frame = source.first_frame(registered=True)
+    events = Camera(source.size, load_lens(events_lens, source.size) if events_lens else source.reader.intrinsics)
+    lens = load_lens(frames_lens, frame.size) if frames_lens else None
+    found = fit.register(with_progress(source, source.reader.duration), events, lens)
+    views = Views(found)
+    found.save(out, overwrite)
+    left, top, width, height = views.roi
+    uncalibrated = [name for name, camera in (("event", events), ("frame", found.frames)) if not camera.lens.k[0]]
+    print(
+        f"The event camera sees {width}x{height} of the frames, from ({left}, {top}), at {views.scale:.2f} px to one."
+    )
+    print(f"The frames are stamped {found.frame_delay / 1e6:+.1f} ms against the events.")
+    print(f"Residual {found.residual_px:.2f} event pixels, correlation {found.correlation:.2f}.")
+    if uncalibrated:
+        print(f"No lens calibration for the {' or the '.join(uncalibrated)} camera: assumed free of distortion.")
+    print(f"Wrote {out}")

@@ -1,0 +1,47 @@
+from dataclasses import asdict
+from pathlib import Path
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.output import require_apart
+from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.synthesis.settings import SynthesisSettings
+
+
+def synthesize(
+    recording: Path,
+    /,
+    synthesis: SynthesisSettings,
+    reading: Reading,
+    *,
+    out: Path,
+    at: Path | None = None,
+    side_by_side: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Make video from a recording's key-frames and events.
+
+    Args:
+        recording: Anything that `evcolor info` reads, or `sim` for the built-in drive.
+        out: A folder for PNG files, an .mp4 file or an .mcap bag.
+        at: Instead of a rate: a text file with one time per line, in seconds on the recording's clock.
+        side_by_side: Show the key-frame and the events beside each result.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.recordings.frame_writers import open_frames
+    from evcolor_ros.recordings.recording import open_recording
+    from evcolor_ros.recordings.times import read_times
+
+    require_apart(recording, out)
+    times = read_times(at) if at else None
+    registered = synthesis.registration is not None
+    source = open_recording(recording, other_camera=registered, **asdict(reading))
+    source.first_frame(registered)
+    with open_frames(out, overwrite, 0 if at else synthesis.rate) as write:
+        from evcolor_ros.synthesis.pipeline import Pipeline  # Last, so that bad input need not wait for torch.
+
+        pipeline = Pipeline(source.size, synthesis)
+        for shot in pipeline.run(with_progress(source, source.reader.duration), times):
+            write(pipeline.side_by_side(shot) if side_by_side else shot.frame)
+        require(pipeline.counts["frames"], f"{recording} ends before the first frame is due. Raise --rate.")
+    print(f"Wrote {pipeline.counts['frames']} frames to {out}")

@@ -1,0 +1,169 @@
+"""Input topics: found by type, subscribed as bytes, and decoded into one stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+from evcolor_ros.codecs.decoder import StreamDecoder
+from evcolor_ros.codecs.messages import CAMERA_INFO
+from evcolor_ros.codecs.topics import MissingTopic, Topics, choose_events, choose_keyframes, holds_events
+from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.stream import Item, Reset
+from evcolor_ros.core.timeline import Timeline
+from evcolor_ros.nodes.base import EvcolorNode, message_class
+
+_OWN_OUTPUTS = ("rgb", "preview", "event_frames")
+_DEPTH = 1000  # Drivers send a thousand packets a second.
+_IMAGE_DEPTH = 30
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    events: str | None = None
+    """The event topic. By default it is found by its type."""
+    keyframes: str | None = None
+    """The image topic. By default, the one beside the events."""
+
+
+class Discovery:
+    """What other nodes publish."""
+
+    def __init__(self, node: EvcolorNode, named: tuple[str | None, ...] = ()) -> None:
+        """Our own outputs are left out, unless they are `named`."""
+        self._node, self._named = node, named
+        self._verdicts: dict[str, bool] = {}
+        self._probes: dict[str, Any] = {}
+        self.types: dict[str, str] = {}
+
+    @property
+    def is_probing(self) -> bool:
+        return bool(self._probes)
+
+    def refresh(self) -> bool:
+        """Look again. Return whether the picture has settled: a bag's topics do not all appear at once."""
+        node, before = self._node, self.types
+        own = tuple(f"{resolve(node, name)}/" for name in _OWN_OUTPUTS)
+        self.types = {
+            topic: kinds[0]
+            for topic, kinds in node.get_topic_names_and_types()
+            if node.count_publishers(topic) and (topic in self._named or not f"{topic}/".startswith(own))
+        }
+        for topic in self._verdicts.keys() & self._probes.keys():
+            node.destroy_subscription(self._probes.pop(topic))
+        return self.types == before
+
+    def holds_events(self, topic: str) -> bool:
+        """False until a message has shown otherwise."""
+
+        def judge(raw: bytes) -> None:
+            self._verdicts[topic] = holds_events(msgtype, raw, ros1=False)
+
+        msgtype = self.types[topic]
+        if topic not in self._verdicts and topic not in self._probes:
+            self._probes[topic] = self.subscribe(topic, judge, depth=1)
+        return self._verdicts.get(topic, False)
+
+    def subscribe(self, topic: str, callback: Callable[[bytes], None], depth: int) -> Any:
+        """As reliably as the publishers allow: a reliable subscriber hears nothing from a best-effort one."""
+        offered = {info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(topic)}
+        lossy = ReliabilityPolicy.BEST_EFFORT in offered
+        qos = QoSProfile(
+            depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
+        )
+        return self._node.create_subscription(message_class(self.types[topic]), topic, callback, qos, raw=True)
+
+
+class Inputs:
+    """Calls `consume` with each item, once the sensor's size is known, while `wanted` says so."""
+
+    def __init__(
+        self,
+        node: EvcolorNode,
+        consume: Callable[[Item], None],
+        *,
+        frames: bool = True,
+        other_camera: bool = False,
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._node, self._consume, self._wanted = node, consume, wanted
+        self._frames, self._other_camera = frames, other_camera
+        settings = node.declare(InputSettings)
+        self._events, self._keyframes = (name and resolve(node, name) for name in (settings.events, settings.keyframes))
+        self._discovery = Discovery(node, named=(self._events,))
+        self._subscriptions: dict[str, Any] = {}
+        self._candidate: str | None = None
+        self._timeline = Timeline()
+        self.decoder: StreamDecoder | None = None
+        self.waiting_for: str | None = "looking for topics"
+        self.undecodable = 0
+        node.every(0.2, self._connect)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        assert self.decoder and self.decoder.size
+        return self.decoder.size
+
+    def _connect(self) -> None:
+        if not self._wanted():
+            self._disconnect()
+            return
+        if not self._discovery.refresh():
+            return
+        try:
+            self._choose()
+            self.waiting_for = None
+        except MissingTopic as missing:
+            self.waiting_for = str(missing)
+        if decoder := self.decoder:
+            if decoder.size is None and not self.waiting_for:
+                self.waiting_for = f"nothing on {decoder.topics.events} or {decoder.topics.events_info} tells the size"
+            # Subscribed first, a camera_info is handled before its image.
+            for topic, msgtype in sorted(self._discovery.types.items(), key=lambda pair: pair[1] != CAMERA_INFO):
+                if topic not in self._subscriptions and decoder.wants(topic, msgtype):
+                    depth = _IMAGE_DEPTH if topic == decoder.topics.keyframes else _DEPTH
+                    receive = partial(self._receive, topic, msgtype)
+                    self._subscriptions[topic] = self._discovery.subscribe(topic, receive, depth)
+
+    def _choose(self) -> None:
+        types, events, keyframes = self._discovery.types, self._events, self._keyframes
+        if self.decoder is None:
+            before, self._candidate = self._candidate, choose_events(types, events, self._discovery.holds_events)
+            if not events and before != self._candidate and self._discovery.is_probing:
+                raise MissingTopic("other topics are still being examined")
+            self.decoder = StreamDecoder(Topics(self._candidate, None), types[self._candidate])
+        topics = self.decoder.topics
+        if self._frames and topics.keyframes is None:
+            self.decoder.topics = Topics(
+                topics.events, choose_keyframes(types, topics.events, keyframes, self._other_camera)
+            )
+
+    def _disconnect(self) -> None:
+        if self.decoder:
+            for subscription in self._subscriptions.values():
+                self._node.destroy_subscription(subscription)
+            self._subscriptions, self.decoder, self._timeline = {}, None, Timeline()
+
+    def _receive(self, topic: str, msgtype: str, raw: bytes) -> None:
+        if self.decoder is None:
+            return
+        size = self.decoder.size
+        try:
+            items = list(self.decoder.decode(topic, msgtype, raw))
+        except InputError as error:
+            self.undecodable += 1
+            self._node.get_logger().error(f"Ignoring a message on {topic}: {error}.", throttle_duration_sec=5)
+            return
+        if self.decoder.size is not None:
+            for item in items if size == self.decoder.size else (Reset(), *items):
+                for marked in self._timeline.feed(item):
+                    self._consume(marked)
+
+
+def resolve(node: EvcolorNode, name: str) -> str:
+    try:
+        return str(node.resolve_topic_name(name))
+    except Exception as error:  # rclpy's error types for names differ between releases.
+        raise InputError(f"{name!r} is not a valid topic name.") from error

@@ -1,0 +1,67 @@
+"""The nodes' entry points. Each catches signals before its slow imports, so that Ctrl-C is clean at any moment."""
+
+import os
+import signal
+import sys
+import threading
+from functools import partial
+from importlib import import_module
+from importlib.resources import files
+
+from evcolor_ros.core.errors import InputError, explain_missing
+
+
+def run_node(name: str) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    _make_room_for_images()
+    # Idle worker threads of torch would spin, and starve the graph's other nodes.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        _spin(name, stop)
+    except (InputError, OSError) as error:
+        sys.exit(f"evcolor {name}: {' '.join(str(error).split())}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"evcolor {name}: {explain_missing(error)}")
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the deadly defaults as it exits.
+            signal.signal(number, signal.SIG_IGN)
+
+
+def _spin(name: str, stop: threading.Event) -> None:
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = getattr(import_module(f"evcolor_ros.nodes.{name}"), name.capitalize())(name, stop)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        while not stop.is_set():
+            executor.spin_once(timeout_sec=0.1)
+    finally:
+        stop.set()
+        node.resources.close()
+        node.destroy_node()
+        rclpy.shutdown()
+    if node.failure:
+        raise node.failure
+
+
+def _make_room_for_images() -> None:
+    """Fast DDS's default shared memory holds less than one VGA image, so best-effort subscribers lose frames."""
+    if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"} & set(os.environ):
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(files("evcolor_ros") / "config" / "fastdds.xml")
+
+
+accumulator = partial(run_node, "accumulator")
+camera = partial(run_node, "camera")
+monitor = partial(run_node, "monitor")
+player = partial(run_node, "player")
+recorder = partial(run_node, "recorder")
+synthesis = partial(run_node, "synthesis")
+
+if __name__ == "__main__":
+    run_node(sys.argv.pop(1))

@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).resolve().parent
+NODES = ("accumulator", "camera", "monitor", "player", "recorder", "synthesis")
+
+setup(
+    name="evcolor_ros",
+    version="0.1.0",
+    description="Colour video from event cameras, in real time, on a small CPU",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["evcolor_ros*"]),
+    # models and config are links to the top-level folders, so that every kind of install finds them.
+    package_data={"evcolor_ros": ["py.typed", "models/*", "config/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/evcolor_ros"]),
+        ("share/evcolor_ros", ["package.xml"]),
+        *(
+            (f"share/evcolor_ros/{folder}", [f"{folder}/{file.name}" for file in sorted((HERE / folder).glob("*.*"))])
+            for folder in ("launch", "config")
+        ),
+    ],
+    install_requires=[
+        "aedat>=2.1",
+        "av>=14.1",
+        "faery>=0.7; python_version >= '3.11'",  # It needs NumPy 1.26, which Humble lacks.
+        "h5py>=3.6",
+        "hdf5plugin>=4",
+        "numba>=0.56",
+        "numpy>=1.21",
+        "pyyaml>=5.4",
+        "rosbags>=0.11",
+        "safetensors>=0.4",
+        "scipy>=1.8",
+        "torch>=2.9",
+        "tqdm>=4.60",
+        "tyro>=1.0",
+        # A sourced ROS brings its own OpenCV, which must not be replaced.
+        *(() if "ROS_DISTRO" in os.environ else ("opencv-python-headless>=4.5",)),
+    ],
+    extras_require={
+        "camera": ["dv-processing>=2.0"],
+        "monitor": ["torchmetrics>=1.0"],
+        # Community builds, for machines with no ROS. Never install them over a real one.
+        "ros": [
+            "ros-jazzy-rclpy[fastrtps]",
+            "ros-jazzy-diagnostic-msgs",
+            "ros-jazzy-rosgraph-msgs",
+            "ros-jazzy-sensor-msgs",
+        ],
+        "test": ["hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
+    },
+    entry_points={
+        "console_scripts": [
+            "evcolor = evcolor_ros.cli.main:main",
+            *(f"{node} = evcolor_ros.nodes.main:{node}" for node in NODES),
+        ]
+    },
+)
