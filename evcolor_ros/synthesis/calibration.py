@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d
 
-from evcolor_ros.synthesis.light import WHITE_LEVEL, luma
+from evcolor_ros.synthesis.light import WHITE_LEVEL, halve, luma, pool
 from evcolor_ros.synthesis.windows import ACTIVITY, LINEAR, NET
 
 TYPICAL_THRESHOLD = 0.2
 TRAITS = LINEAR + 3
 
-_BLOCK = 4  # Fitting on blocks averages out quantisation and slight misalignment.
 _PAIRS_REMEMBERED = 5
 _FAINT = 2e-4  # Mean squared event counts below this say nothing about the sensor.
 
@@ -38,10 +36,11 @@ class Calibration:
         excess = (0.8 * self.excess + activity - 6 * neighbours - 1).clamp(0, 100)
         healthy = Calibration(self.moments, excess).healthy
 
-        columns = [avg_pool2d(plane, _BLOCK) for plane in (counts * healthy, (after / before).log())]
-        rows = torch.cat([columns[0][:, :LINEAR], columns[1]], dim=1).flatten(2)
-        unclipped = max_pool2d(torch.maximum(before, after), _BLOCK) < WHITE_LEVEL - 0.01
-        weight = (avg_pool2d(before + after, _BLOCK) * unclipped).flatten(2) + 1e-6
+        columns = counts[:, :LINEAR] * healthy, (after / before).log()
+        # Fitting on 4x4 blocks averages out quantisation and slight misalignment.
+        rows = torch.cat([halve(halve(planes)) for planes in columns], dim=1).flatten(2)
+        unclipped = pool(pool(torch.maximum(before, after), torch.maximum), torch.maximum) < WHITE_LEVEL - 0.01
+        weight = (halve(halve(before + after)) * unclipped).flatten(2) + 1e-6
         weight = weight / weight.sum(2, keepdim=True)
         # Centring makes a change of exposure, which no event reports, drop out.
         rows = rows - (rows * weight).sum(2, keepdim=True)

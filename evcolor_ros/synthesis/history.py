@@ -54,9 +54,9 @@ class EventHistory:
         return counts.reshape(height, row_length, 2)[:, :width].astype(np.int32)
 
     def count(self, windows: NDArray[np.int64], planes: NDArray[np.float32]) -> None:
-        """Add the events in each window (start, end] to its plane in `planes`, of shape (rows, columns, PLANES)."""
+        """Add the events in each window (start, end] to its plane in `planes`, of shape (PLANES, rows, columns)."""
         spans = self._first + self.times.searchsorted(windows, "right")
-        _count(self._codes, spans, OFF_WEIGHTS, planes.reshape(-1, PLANES))
+        _count(self._codes, spans, OFF_WEIGHTS, planes.reshape(PLANES, -1))
 
     def _make_room(self, extra: int) -> None:
         if self._end + extra <= len(self._t):
@@ -95,14 +95,7 @@ def _append(
 def _count(
     codes: NDArray[np.uint32], spans: NDArray[np.int64], off_weights: NDArray[np.float32], planes: NDArray[np.float32]
 ) -> None:
-    """Visits each event once: between two neighbouring window edges, all events feed the same planes."""
-    edges = np.sort(spans.ravel())
-    increments = np.empty((2, PLANES), np.float32)
-    for edge in range(len(edges) - 1):
-        start, end = edges[edge], edges[edge + 1]
-        increments[1] = (spans[:, 0] <= start) & (end <= spans[:, 1])
-        increments[0] = increments[1] * off_weights
-        if increments.any():
-            for code in codes[start:end]:
-                for plane in range(PLANES):
-                    planes[code >> 1, plane] += increments[code & 1, plane]
+    for plane in range(PLANES):
+        counts, weights = planes[plane], np.array([off_weights[plane], 1], np.float32)
+        for code in codes[spans[plane, 0] : spans[plane, 1]]:
+            counts[code >> 1] += weights[code & 1]

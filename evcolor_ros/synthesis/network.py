@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from evcolor_ros.synthesis.calibration import TRAITS
-from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, luma, warp
+from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, halve, luma, pool, warp
 from evcolor_ros.synthesis.windows import LINEAR, PLANES
 
 ALIGNMENT = 16
@@ -40,8 +40,8 @@ class Anchor(NamedTuple):
     @classmethod
     def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "Anchor":
         logs = luma(key).log(), luma(backdrop).log()
-        half = torch.cat([_halve(log) for log in logs], dim=1)
-        return cls(key, backdrop, *logs, half, worth, -max_pool2d(-worth, 2), traits)
+        half = torch.cat([halve(log) for log in logs], dim=1)
+        return cls(key, backdrop, *logs, half, worth, pool(worth, torch.minimum), traits)
 
 
 class Memory(NamedTuple):
@@ -93,7 +93,7 @@ class Network(nn.Module):
         mixes = _mix(weights, counts) * anchor.worth
         change = _within_range(anchor.log_key + mixes[:, :1]) - anchor.log_key
 
-        events, half_change = _halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), _halve(change)
+        events, half_change = halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), halve(change)
         draft_flow, quarter, eighth = self.generator(anchor, events, half_change, memory, context)
         memory, features = self.refiner(anchor, half_change, draft_flow, quarter, eighth, memory, context)
         return Step(memory, draft_flow, features, mixes[:, 1:], change)
@@ -130,7 +130,7 @@ class Generator(nn.Module):
         carried = _moved(key, memory.flow) - key
         quarter = self.stem(_stack(events, _centred(key), carried, change, change - carried))
         eighth = self.tune(self.down(quarter), context)
-        eighth = self.recall(_stack(eighth, memory.hidden, (_halve(memory.flow) / 16).clamp(-4, 4)))
+        eighth = self.recall(_stack(eighth, memory.hidden, _interleaved((halve(memory.flow) / 16).clamp(-4, 4))))
         eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
         motion = enlarge(4 * self.flow_head(eighth).contiguous(), 2)
         return motion + warp(memory.flow, motion.detach() / 4), quarter, eighth
@@ -266,8 +266,8 @@ def _interleaved(planes: Tensor) -> Tensor:
 
 
 def _stack(*planes: Tensor) -> Tensor:
-    """Join channels straight into the interleaved layout, in which convolutions are fastest."""
-    return torch.cat([plane.permute(0, 2, 3, 1) for plane in planes], dim=3).permute(0, 3, 1, 2)
+    """Join channels, into the interleaved layout in which convolutions are fastest."""
+    return _interleaved(torch.cat(planes, dim=1))
 
 
 def _mix(weights: Tensor, planes: Tensor) -> Tensor:
@@ -281,10 +281,6 @@ def _unfold(planes: Tensor) -> Tensor:
     batch, _, height, width = planes.shape
     left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
     return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width)
-
-
-def _halve(planes: Tensor) -> Tensor:
-    return avg_pool2d(planes, 2)
 
 
 def _moved(half: Tensor, flow: Tensor) -> Tensor:

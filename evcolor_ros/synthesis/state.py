@@ -47,7 +47,7 @@ class Stepper:
         self._network, self._device = network.to(device).eval(), device
         height, width = self._height, self._width = usable.shape
         rows, columns = height + -height % ALIGNMENT, width + -width % ALIGNMENT
-        self._planes = np.empty((rows, columns, PLANES), np.float32)
+        self._planes = np.empty((PLANES, rows, columns), np.float32)
         self.events = EventHistory(usable, columns)
 
     def at_keyframe(self, state: State | None, keyframe: Keyframe, calibration: Calibration | None) -> State:
@@ -70,7 +70,7 @@ class Stepper:
         if t - state.t < STEP:
             return step, None
         memory = step.memory if len(self.events.between(state.t, t)) else state.memory
-        return step, replace(state, t=t, memory=memory, running=self._planes[..., :RUNNING].copy())
+        return step, replace(state, t=t, memory=memory, running=self._planes[:RUNNING].copy())
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
         """Pass over the whole steps before `t` that hold no events. They leave the memory as it is."""
@@ -79,7 +79,7 @@ class Stepper:
         if still_steps <= 0:
             return state
         self._count(state, state.t)
-        return replace(state, t=state.t + still_steps * STEP, running=self._planes[..., :RUNNING].copy())
+        return replace(state, t=state.t + still_steps * STEP, running=self._planes[:RUNNING].copy())
 
     def paint(self, state: State, step: Step) -> tuple[Image, Tensor]:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
@@ -93,14 +93,14 @@ class Stepper:
 
     def _count(self, state: State, t: Nanoseconds) -> Tensor:
         bounds = windows(state.keyframe.t, state.t, t)
-        self._planes.fill(0)
+        self._planes[:RUNNING] = 0 if state.running is None else state.running
+        self._planes[RUNNING:] = 0
         if state.running is not None:
-            self._planes[..., :RUNNING] = state.running
             bounds[:RUNNING] = np.maximum(bounds[:RUNNING], state.t)
         self.events.count(bounds, self._planes)
-        return torch.from_numpy(self._planes).unsqueeze(0).permute(0, 3, 1, 2).to(self._device)
+        return torch.from_numpy(self._planes)[None].to(self._device)
 
     def _tensor(self, image: Image) -> Tensor:
-        rows, columns, _ = self._planes.shape
+        _, rows, columns = self._planes.shape
         padded = cv2.copyMakeBorder(image, 0, rows - self._height, 0, columns - self._width, cv2.BORDER_REPLICATE)
         return torch.from_numpy(np.stack(cv2.split(padded)))[None].to(self._device)
