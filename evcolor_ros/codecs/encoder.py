@@ -26,7 +26,7 @@ EventFormat = Literal["cloud", "event_packet"]
 EVENTS, INFO, TRIGGERS = "camera/events", "camera/camera_info", "camera/triggers"
 OWN_FRAMES, OTHER_FRAMES = "camera/image_raw", "rgb_camera/image_raw"
 
-_WINDOW_RATE = 200
+_WINDOW_RATE = 100
 _MAX_EVENTS = 40_000  # Best-effort subscribers lose messages above half a megabyte.
 _INFO_PERIOD = SECOND // 4
 

@@ -1,8 +1,10 @@
 """Input topics: found by type, subscribed as bytes, and decoded into one stream."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -18,6 +20,7 @@ from evcolor_ros.nodes.base import EvcolorNode, message_class
 _OWN_OUTPUTS = ("rgb", "preview", "event_frames")
 _DEPTH = 1000  # Drivers send a thousand packets a second.
 _IMAGE_DEPTH = 30
+_WAKE_PERIOD_S = 0.005
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,19 @@ class Inputs:
         self._events, self._keyframes = (name and resolve(node, name) for name in (settings.events, settings.keyframes))
         self._discovery = Discovery(node, named=(self._events,))
         self._subscriptions: dict[str, Any] = {}
+        self._types: dict[str, str] = {}
+        self._woken = 0.0
         self._candidate: str | None = None
         self._timeline = Timeline()
         self.decoder: StreamDecoder | None = None
         self.waiting_for: str | None = "looking for topics"
         self.undecodable = 0
         node.every(0.2, self._connect)
+
+    @property
+    def is_directed(self) -> bool:
+        """Whether the event topic is known, by name or by discovery."""
+        return bool(self._events or self.decoder)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -119,13 +129,12 @@ class Inputs:
             self.waiting_for = str(missing)
         if decoder := self.decoder:
             if decoder.size is None and not self.waiting_for:
-                self.waiting_for = f"nothing on {decoder.topics.events} or {decoder.topics.events_info} tells the size"
-            # Subscribed first, a camera_info is handled before its image.
-            for topic, msgtype in sorted(self._discovery.types.items(), key=lambda pair: pair[1] != CAMERA_INFO):
+                self.waiting_for = f"nothing has arrived on {decoder.topics.events} or {decoder.topics.events_info}"
+            for topic, msgtype in self._discovery.types.items():
                 if topic not in self._subscriptions and decoder.wants(topic, msgtype):
                     depth = _IMAGE_DEPTH if topic == decoder.topics.keyframes else _DEPTH
-                    receive = partial(self._receive, topic, msgtype)
-                    self._subscriptions[topic] = self._discovery.subscribe(topic, receive, depth)
+                    self._subscriptions[topic] = self._discovery.subscribe(topic, partial(self._wake, topic), depth)
+                    self._types[topic] = msgtype
 
     def _choose(self) -> None:
         types, events, keyframes = self._discovery.types, self._events, self._keyframes
@@ -146,12 +155,25 @@ class Inputs:
                 self._node.destroy_subscription(subscription)
             self._subscriptions, self.decoder, self._timeline = {}, None, Timeline()
 
-    def _receive(self, topic: str, msgtype: str, raw: bytes) -> None:
+    def _wake(self, woken_by: str, raw: bytes) -> None:
+        """Take all that is waiting. rclpy's executor spends a millisecond on each message that it hands over."""
         if self.decoder is None:
             return
+        time.sleep(max(self._woken + _WAKE_PERIOD_S - time.monotonic(), 0))
+        self._woken = time.monotonic()
+        # A frame needs its camera_info, and the events that release a tick need the frame before it.
+        events = self.decoder.topics.events
+        for topic in sorted(
+            self._subscriptions, key=lambda topic: (self._types[topic] != CAMERA_INFO, topic == events)
+        ):
+            for message in chain([raw] if topic == woken_by else [], _waiting(self._subscriptions[topic])):
+                self._receive(topic, message)
+
+    def _receive(self, topic: str, raw: bytes) -> None:
+        assert self.decoder
         size = self.decoder.size
         try:
-            items = list(self.decoder.decode(topic, msgtype, raw))
+            items = list(self.decoder.decode(topic, self._types[topic], raw))
         except InputError as error:
             self.undecodable += 1
             self._node.get_logger().error(f"Ignoring a message on {topic}: {error}.", throttle_duration_sec=5)
@@ -160,6 +182,15 @@ class Inputs:
             for item in items if size == self.decoder.size else (Reset(), *items):
                 for marked in self._timeline.feed(item):
                     self._consume(marked)
+
+
+def _waiting(subscription: Any) -> Iterator[bytes]:
+    for _ in range(_DEPTH):
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, True)
+        if taken is None:
+            return
+        yield taken[0]
 
 
 def resolve(node: EvcolorNode, name: str) -> str:

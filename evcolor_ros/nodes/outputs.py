@@ -10,7 +10,7 @@ from evcolor_ros.codecs.encoder import EVENTS, INFO, TRIGGERS, EventFormat, Stre
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, TIME_REFERENCE, Message
 from evcolor_ros.nodes.base import EvcolorNode, message_class
 
-_EVENT_DEPTH = 400  # Two seconds of windows.
+_EVENT_DEPTH = 200  # Two seconds of windows.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from evcolor_ros.recordings.recording import open_recording
 from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.simulation.settings import Simulation
 
-_READ_AHEAD = 400  # Messages: enough to ride out a slow disk or a compressed chunk.
+_READ_AHEAD = 300  # Messages: enough to ride out a slow disk or a compressed chunk.
 _MAX_CATCH_UP_S = 0.1
 
 
@@ -70,8 +70,8 @@ class Player(EvcolorNode):
         return Status(OK, self._doing, {"passes": self._passes})
 
     def _items(self) -> Iterator[Item]:
-        while self._settings.loop or not self._passes:
-            yield from self._recording
+        for one_pass in self._recording.again_and_again() if self._settings.loop else [self._recording]:
+            yield from one_pass
             self._passes += 1
             yield Reset()
 

@@ -58,7 +58,7 @@ class Synthesis(EvcolorNode):
         if not self._warm.is_set():
             return Status(OK, "Starting.")
         if inputs.waiting_for or inputs.decoder is None:
-            return Status(WARN, f"Waiting: {inputs.waiting_for}. {'' if inputs.decoder else _ADVICE}".strip())
+            return Status(WARN, f"Waiting: {inputs.waiting_for}. {'' if inputs.is_directed else _ADVICE}".strip())
         topics = inputs.decoder.topics
         if pipeline is None or time.monotonic() - self._last_input > 1:
             return Status(WARN, f"Nothing is arriving on {topics.events} or {topics.keyframes}: there is no output.")

@@ -1,7 +1,8 @@
 """`open_recording`: any supported file or folder as a stream in stamp order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 
 from evcolor_ros.codecs.messages import Message
@@ -14,6 +15,7 @@ from evcolor_ros.recordings.settings import Reading, TimeUnit
 from evcolor_ros.simulation.settings import Simulation
 
 BUILT_IN = "sim"
+_REPLAY_BYTES = 200_000_000
 
 
 def open_recording(
@@ -49,6 +51,23 @@ class Recording:
         with _blaming(self.name):
             yield from in_stamp_order(self._marked())
 
+    def again_and_again(self) -> Iterator[Iterable[Item]]:
+        """Endless passes, each to be used up before the next. A short recording is decoded only once."""
+        kept: list[Item] = []
+        room = _REPLAY_BYTES
+
+        def first_pass() -> Iterator[Item]:
+            nonlocal room
+            for item in self:
+                room -= _bytes_of(item)
+                kept.append(item)
+                if room < 0:
+                    kept.clear()
+                yield item
+
+        yield first_pass()
+        yield from repeat(kept or self)
+
     def as_stored(self) -> Iterator[Item]:
         """The items in file order, with no stray stamp dropped."""
         with _blaming(self.name):
@@ -81,6 +100,11 @@ class Recording:
             has_events |= isinstance(item, Events) and len(item) > 0
             yield item
         require(has_events, "there are no events in it")
+
+
+def _bytes_of(item: Item) -> int:
+    arrays = item.columns if isinstance(item, Events) else (item.image,) if isinstance(item, Frame) else ()
+    return 200 + sum(array.nbytes for array in arrays)
 
 
 def _open(path: Path, reading: Reading, other_camera: bool, simulation: Simulation) -> Reader:
