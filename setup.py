@@ -35,7 +35,7 @@ setup(
         "rosbags>=0.11",
         "safetensors>=0.4",
         "scipy>=1.8",
-        "torch>=2.9",
+        "torch>=2.13",
         "tqdm>=4.60",
         "tyro>=1.0",
         # A sourced ROS brings its own OpenCV, which must not be replaced.

@@ -53,9 +53,9 @@ class Memory(NamedTuple):
     cell: Tensor
 
     @classmethod
-    def blank(cls, key: Tensor) -> "Memory":
+    def blank(cls, key: Tensor, precision: torch.dtype = torch.float32) -> "Memory":
         batch, _, height, width = key.shape
-        state = _interleaved(key.new_zeros(batch, _HIDDEN, height // 8, width // 8))
+        state = key.new_zeros(batch, height // 8, width // 8, _HIDDEN, dtype=precision).permute(0, 3, 1, 2)
         return cls(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
 
 
@@ -81,6 +81,12 @@ class Network(nn.Module):
         self.refiner = Refiner()
         self.painter = Painter()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def use_precision(self, precision: torch.dtype) -> None:
+        """Of the convolutions alone. Pictures, flow and event counts stay float32."""
+        for module in self.modules():
+            if isinstance(module, Conv):
+                module.to(precision)
 
     def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
         """Advance from `memory`. `ages` holds the key-frame's age and the step's length, in whole steps."""
@@ -118,10 +124,10 @@ class Generator(nn.Module):
             Surroundings(_SIXTEENTH),
             Residual(_SIXTEENTH),
             Residual(_SIXTEENTH),
-            nn.Conv2d(_SIXTEENTH, _EIGHTH, 1),
+            Conv(_SIXTEENTH, _EIGHTH, 1),
         )
         self.up = nn.Sequential(_layer(_EIGHTH, _EIGHTH), Residual(_EIGHTH))
-        self.flow_head = _zeroed(nn.Conv2d(_EIGHTH, 2, 1))
+        self.flow_head = _zeroed(Conv(_EIGHTH, 2, 1))
 
     def forward(
         self, anchor: Anchor, events: Tensor, change: Tensor, memory: Memory, context: Tensor
@@ -130,9 +136,9 @@ class Generator(nn.Module):
         carried = _moved(key, memory.flow) - key
         quarter = self.stem(_stack(events, _centred(key), carried, change, change - carried))
         eighth = self.tune(self.down(quarter), context)
-        eighth = self.recall(_stack(eighth, memory.hidden, _interleaved((halve(memory.flow) / 16).clamp(-4, 4))))
+        eighth = self.recall(_stack(eighth, memory.hidden, _like(eighth, (halve(memory.flow) / 16).clamp(-4, 4))))
         eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
-        motion = enlarge(4 * self.flow_head(eighth).contiguous(), 2)
+        motion = enlarge(4 * _separate(self.flow_head(eighth)), 2)
         return motion + warp(memory.flow, motion.detach() / 4), quarter, eighth
 
 
@@ -141,16 +147,16 @@ class Refiner(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(4, _QUARTER, 2, 2)
+        self.stem = Conv(4, _QUARTER, 2, 2)
         self.look = _layer(_QUARTER, _QUARTER)
         self.down = _layer(_QUARTER, _EIGHTH, stride=2)
         self.lstm = ConvLstm(_EIGHTH, _HIDDEN)
         self.lift = nn.Sequential(
-            _layer(_EIGHTH + _HIDDEN, _EIGHTH, size=1), Residual(_EIGHTH), nn.Conv2d(_EIGHTH, _QUARTER, 1)
+            _layer(_EIGHTH + _HIDDEN, _EIGHTH, size=1), Residual(_EIGHTH), Conv(_EIGHTH, _QUARTER, 1)
         )
         self.tune = Modulation(_QUARTER)
         self.up = _layer(_QUARTER, _QUARTER)
-        self.flow_head = _zeroed(nn.Conv2d(_QUARTER, 2, 1))
+        self.flow_head = _zeroed(Conv(_QUARTER, 2, 1))
 
     def forward(
         self,
@@ -168,7 +174,7 @@ class Refiner(nn.Module):
         mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
         lifted = interpolate(self.lift(_stack(mixed + eighth, hidden)), scale_factor=2)
         features = self.up(self.tune(quarter + lifted, context))
-        return Memory(flow + self.flow_head(features).contiguous(), hidden, cell), features
+        return Memory(flow + _separate(self.flow_head(features)), hidden, cell), features
 
 
 class Painter(nn.Module):
@@ -176,10 +182,10 @@ class Painter(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(3 + _MIXES, _FINE, 2, 2, bias=False)
-        self.lift = nn.Conv2d(_QUARTER, _FINE, 1)
+        self.stem = Conv(3 + _MIXES, _FINE, 2, 2, bias=False)
+        self.lift = Conv(_QUARTER, _FINE, 1)
         self.body = nn.Sequential(_layer(_FINE, _FINE), _layer(_FINE, _FINE))
-        self.choices_head = _zeroed(nn.Conv2d(_FINE, 6 * 4, 1))
+        self.choices_head = _zeroed(Conv(_FINE, 6 * 4, 1))
 
     def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
         key = anchor.log_key
@@ -201,13 +207,20 @@ class Painter(nn.Module):
         return light, log_error - 4
 
 
+class Conv(nn.Conv2d):
+    """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(_like(self.weight, x))
+
+
 class ConvLstm(nn.Module):
     """A ConvLSTM whose four gates share one 3x3 convolution, at under half the usual cost."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.mix = _layer(inputs + hidden, inputs)
-        self.gates = nn.Conv2d(inputs, 4 * hidden, 1)
+        self.gates = Conv(inputs, 4 * hidden, 1)
 
     def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mixed = self.mix(_stack(x, hidden))
@@ -224,8 +237,8 @@ class Modulation(nn.Module):
         self.head = _zeroed(nn.Linear(_CONTEXT, 2 * channels))
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        scale, shift = self.head(context)[..., None, None].chunk(2, dim=1)
-        return x * (1 + scale) + shift
+        scale, shift = self.head(context).to(x.dtype)[..., None, None].chunk(2, dim=1)
+        return torch.addcmul(shift, x, 1 + scale)
 
 
 class Residual(nn.Module):
@@ -250,7 +263,7 @@ class Surroundings(nn.Module):
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, padding=(size - 1) // 2)
+    convolution = Conv(inputs, outputs, size, stride, padding=(size - 1) // 2)
     nn.init.kaiming_normal_(convolution.weight, a=0.5)
     return nn.Sequential(convolution, nn.ReLU(inplace=True))
 
@@ -261,13 +274,16 @@ def _zeroed(layer: nn.Module) -> nn.Module:
     return layer
 
 
-def _interleaved(planes: Tensor) -> Tensor:
-    return planes.contiguous(memory_format=torch.channels_last)
+def _like(features: Tensor, planes: Tensor) -> Tensor:
+    return planes.to(features.dtype, memory_format=torch.channels_last)
+
+
+def _separate(features: Tensor) -> Tensor:
+    return features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
 
 def _stack(*planes: Tensor) -> Tensor:
-    """Join channels, into the interleaved layout in which convolutions are fastest."""
-    return _interleaved(torch.cat(planes, dim=1))
+    return torch.cat(planes, dim=1)
 
 
 def _mix(weights: Tensor, planes: Tensor) -> Tensor:
@@ -277,10 +293,10 @@ def _mix(weights: Tensor, planes: Tensor) -> Tensor:
 
 
 def _unfold(planes: Tensor) -> Tensor:
-    """A pixel shuffle to twice the size, from interleaved channels to separate ones in a single copy."""
+    """A pixel shuffle to twice the size, faster than torch's on a CPU."""
     batch, _, height, width = planes.shape
     left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
-    return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width)
+    return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width).float()
 
 
 def _moved(half: Tensor, flow: Tensor) -> Tensor:

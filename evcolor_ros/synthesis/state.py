@@ -15,6 +15,7 @@ from evcolor_ros.synthesis.calibration import Calibration
 from evcolor_ros.synthesis.history import EventHistory
 from evcolor_ros.synthesis.light import enlarge, to_light, to_pixels
 from evcolor_ros.synthesis.network import ALIGNMENT, Anchor, Memory, Network, Step
+from evcolor_ros.synthesis.weights import fastest_precision
 from evcolor_ros.synthesis.windows import PLANES, RUNNING, STEP, windows
 
 
@@ -44,7 +45,8 @@ class Stepper:
     """Derives states from states. It keeps the events, and no state of its own."""
 
     def __init__(self, usable: NDArray[np.bool_], network: Network, device: torch.device) -> None:
-        self._network, self._device = network.to(device).eval(), device
+        self._network, self._device, self._precision = network.to(device).eval(), device, fastest_precision(device)
+        network.use_precision(self._precision)
         height, width = self._height, self._width = usable.shape
         rows, columns = height + -height % ALIGNMENT, width + -width % ALIGNMENT
         self._planes = np.empty((PLANES, rows, columns), np.float32)
@@ -61,7 +63,7 @@ class Stepper:
         calibration = calibration or Calibration.blank(key)
         fit = calibration.fit()
         anchor = Anchor.of(key, to_light(backdrop(recent)), fit.worth, fit.traits)
-        return State(keyframe.t, keyframe, recent, calibration, anchor, Memory.blank(key), None)
+        return State(keyframe.t, keyframe, recent, calibration, anchor, Memory.blank(key, self._precision), None)
 
     def step(self, state: State, t: Nanoseconds) -> tuple[Step, State | None]:
         """Run the network up to `t`, at most a step ahead. A whole step also gives the next state."""
