@@ -1,8 +1,11 @@
 """The entry point: picks the command, and turns bad input into one line."""
 
+import io
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
+from functools import partial, wraps
 
 import tyro
 
@@ -22,14 +25,30 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that no half-written output stays.
         signal.signal(number, signal.default_int_handler)
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in COMMANDS},
-            prog="evcolor",
-            description=evcolor_ros.__doc__,
-            args=arguments,
-            config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
-        )
+        _parse(arguments)()
     except (InputError, OSError) as error:
         sys.exit(f"evcolor: {' '.join(str(error).split())}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _parse(arguments: Sequence[str] | None) -> Callable[[], None]:
+    """The chosen command with its arguments. tyro would box our own refusal of a setting in its internal names."""
+
+    def deferred(command: Callable[..., None]) -> Callable[..., Callable[[], None]]:
+        return wraps(command)(lambda *values, **named: partial(command, *values, **named))
+
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.extras.subcommand_cli_from_dict(
+                {command.__name__: deferred(command) for command in COMMANDS},
+                prog="evcolor",
+                description=evcolor_ros.__doc__,
+                args=arguments,
+                config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
+            )
+    except SystemExit as stop:
+        if isinstance(cause := stop.__context__ and stop.__context__.__context__, InputError):
+            raise cause from None
+        sys.stderr.write(complaint.getvalue())
+        raise

@@ -51,6 +51,8 @@ class Packet(NamedTuple):
 def typestore(ros1: bool = False) -> Typestore:
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
     store.register(get_types_from_msg(_EVENT_PACKET_FIELDS, EVENT_PACKET))
+    if ros1:
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
     return store
 
 

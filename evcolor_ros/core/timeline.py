@@ -92,7 +92,6 @@ def _runs(events: Events) -> Iterator[Events]:
     if events.t.max() - events.t.min() <= MAX_DISORDER:
         yield events.in_order()
         return
-    steps = np.diff(events.t)
-    cuts = [0, *np.flatnonzero((steps < -MAX_DISORDER) | (steps > MAX_GAP)) + 1, len(events)]
+    cuts = [0, *np.flatnonzero(np.abs(np.diff(events.t)) > MAX_DISORDER) + 1, len(events)]
     for start, end in zip(cuts, cuts[1:], strict=False):
         yield events[start:end].in_order()

@@ -76,11 +76,11 @@ class Capture:
 
     def _filtered(self, batch: Any) -> Any:
         if self._last_us is None or batch.getLowestTime() < self._last_us:  # The filters fail if time steps back.
-            wanted = (
-                (dv.RefractoryPeriodFilter, self._settings.refractory_filter_ms),
-                (dv.noise.BackgroundActivityNoiseFilter, self._settings.background_filter_ms),
-            )
-            self._filters = [kind(self.size, timedelta(milliseconds=ms)) for kind, ms in wanted if ms]
+            self._filters = []
+            if ms := self._settings.refractory_filter_ms:
+                self._filters.append(dv.noise.LowPassFilter(self.size, 1000 / ms))
+            if ms := self._settings.background_filter_ms:
+                self._filters.append(dv.noise.BackgroundActivityNoiseFilter(self.size, timedelta(milliseconds=ms)))
         self._last_us = batch.getHighestTime()
         for noise_filter in self._filters:
             noise_filter.accept(batch)

@@ -9,7 +9,7 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Intrinsics, Item, Reset
 from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.inputs import Inputs
-from evcolor_ros.recordings.bag_writer import open_bag
+from evcolor_ros.recordings.bag_writer import open_bag, require_bag_name
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Recorder(EvcolorNode):
         self._out, self._messages = settings.out, 0
         self._inputs = Inputs(self, self._consume, other_camera=settings.other_camera)
         self._encoder: StreamEncoder | None = None
-        self._write = self.resources.enter_context(open_bag(settings.out, overwrite=False))
-        self.resources.callback(self._finish)
+        require_bag_name(settings.out, overwrite=False)
 
     def status(self) -> Status:
         if self._encoder is None:
@@ -41,7 +40,11 @@ class Recorder(EvcolorNode):
     def _consume(self, item: Item) -> None:
         decoder = self._inputs.decoder
         assert decoder
-        encoder = self._encoder = self._encoder or StreamEncoder(self._inputs.size)
+        if self._encoder is None:  # Only now, so that a run with no input leaves no empty bag.
+            self._encoder = StreamEncoder(self._inputs.size)
+            self._write = self.resources.enter_context(open_bag(self._out, overwrite=False))
+            self.resources.callback(self._finish)
+        encoder = self._encoder
         # The frames' topic and the calibration may be found after the events.
         encoder.other_camera = decoder.topics.are_two_cameras
         encoder.intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics())
@@ -51,6 +54,5 @@ class Recorder(EvcolorNode):
         encoder.size = self._inputs.size
 
     def _finish(self) -> None:
-        if self._encoder:
-            self._consume(Reset())
+        self._consume(Reset())
         self.get_logger().info(f"Recorded {self._messages} messages to {self._out}.")

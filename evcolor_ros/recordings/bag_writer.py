@@ -13,7 +13,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import Message, typestore
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import atomic_output, require_only
+from evcolor_ros.core.output import atomic_output, require_free, require_only
 from evcolor_ros.core.stream import Item
 from evcolor_ros.recordings.recording import Recording
 
@@ -31,10 +31,15 @@ _LATCHED = Qos(
 )
 
 
+def require_bag_name(path: Path, overwrite: bool) -> None:
+    require(path.suffix in (".mcap", ""), f"{path} must end in .mcap, or have no suffix to become a bag folder.")
+    require_free(path, overwrite)
+
+
 @contextmanager
 def open_bag(path: Path, overwrite: bool) -> Iterator[Callable[[Message], None]]:
     """Write one MCAP file or, for a path with no suffix, an SQLite bag folder. Relative topics go under /evcolor."""
-    require(path.suffix in (".mcap", ""), f"{path} must end in .mcap, or have no suffix to become a bag folder.")
+    require_bag_name(path, overwrite)
     with atomic_output(path, overwrite) as draft:
         require_only(path, r"metadata\.yaml|.*\.db3|\.evcolor-.*")
         folder = draft.parent / "bag" / draft.stem if path.suffix else draft

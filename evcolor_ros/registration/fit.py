@@ -12,16 +12,16 @@ from scipy.optimize import least_squares
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.lens import Points, distort, undistort
+from evcolor_ros.core.resampling import pixel_grid, sample
 from evcolor_ros.core.stream import MILLISECOND, Intrinsics, Item
 from evcolor_ros.registration.evidence import Evidence, band_pass
-from evcolor_ros.registration.model import Camera, Registration, pixel_grid, project
+from evcolor_ros.registration.model import Camera, Registration, project
 from evcolor_ros.registration.search import scaling, search
-from evcolor_ros.registration.views import sample
 
-MIN_CORRELATION, MAX_RESIDUAL_PX = 0.55, 1.5
+MIN_CORRELATION, MAX_RESIDUAL_PX = 0.5, 1.5
 
 _SAMPLES = 20_000
-_STIFFNESS = 0.003  # Holds the homography near a similarity where no events say otherwise.
+_LOOSE, _STIFF = 0.003, 0.3  # How firmly the homography is held to a similarity.
 _TILES = 6
 
 Vector = NDArray[np.float64]
@@ -38,11 +38,16 @@ def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | No
     anchors = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) / 6 * events.size
     scale = abs(np.linalg.det(similarity)) ** 0.5
     guess = np.append(undistort(project(similarity, anchors), frames.lens) / scale, delay / MILLISECOND)
+    matches = []
     for sigma in np.array([4, 2, 1]) * max(1, max(events.size) / 400):
-        match = _Match(evidence, frames, undistort(anchors, events.lens), scale, sigma, guess)
-        guess = least_squares(match.errors, guess, match.slopes, x_scale=1.0, ftol=1e-5, max_nfev=20).x
+        matches.append(match := _Match(evidence, frames, undistort(anchors, events.lens), scale, sigma, guess))
+        guess, cost = match.solve(guess, _LOOSE)
+    # Motion in one corner says little about the others, so a similarity is kept if it explains nearly as much.
+    simpler, simpler_cost = match.solve(guess, _STIFF)
+    guess = simpler if simpler_cost < 1.02 * cost else guess
 
-    correlation, residual = match.quality(guess)
+    # At the finest scale, the correlation would measure noise and motion blur more than alignment.
+    correlation, residual = matches[0].correlation(guess), matches[-1].residual(guess)
     require(
         correlation >= MIN_CORRELATION and residual <= MAX_RESIDUAL_PX,
         f"The cameras do not line up: correlation {correlation:.2f} (at least {MIN_CORRELATION} is needed), residual "
@@ -79,17 +84,29 @@ class _Match:
         targets = self._scale * unknowns[:8].reshape(4, 2)
         return np.asarray(cv2.getPerspectiveTransform(self._anchors.astype("f4"), targets.astype("f4")), np.float64)
 
-    def errors(self, unknowns: Vector) -> Vector:
-        mismatch = _unit(self._frames_seen(unknowns)) - _unit(self._events_seen(unknowns))
-        return np.concatenate([mismatch.ravel(), _STIFFNESS * _unlike_a_similarity(self._anchors, unknowns[:8])])
+    def solve(self, guess: Vector, stiffness: float) -> tuple[Vector, float]:
+        result = least_squares(
+            self._errors, guess, self._slopes, x_scale=1.0, ftol=1e-4, max_nfev=12, args=(stiffness,)
+        )
+        return result.x, result.cost
 
-    def slopes(self, unknowns: Vector) -> NDArray[np.float64]:
+    def _errors(self, unknowns: Vector, stiffness: float) -> Vector:
+        mismatch = _unit(self._frames_seen(unknowns)) - _unit(self._events_seen(unknowns))
+        return np.concatenate([mismatch.ravel(), stiffness * _unlike_a_similarity(self._anchors, unknowns[:8])])
+
+    def _slopes(self, unknowns: Vector, stiffness: float) -> NDArray[np.float64]:
         """Over wide steps, since event counts change in jumps."""
-        changes = [self.errors(unknowns + step) - self.errors(unknowns - step) for step in np.diag(self._steps)]
+        changes = [
+            self._errors(unknowns + step, stiffness) - self._errors(unknowns - step, stiffness)
+            for step in np.diag(self._steps)
+        ]
         return np.transpose(changes) / (2 * self._steps)
 
-    def quality(self, unknowns: Vector) -> tuple[float, float]:
-        """The correlation, and how many event pixels the tiles of the view would each still like to shift."""
+    def correlation(self, unknowns: Vector) -> float:
+        return float(np.sum(_unit(self._frames_seen(unknowns)) * _unit(self._events_seen(unknowns))))
+
+    def residual(self, unknowns: Vector) -> float:
+        """How many event pixels the tiles of the view would each still like to shift."""
         events = _unit(self._events_seen(unknowns))
         shifts = self._steps[0] * np.array(list(product(range(-9, 10), repeat=2)))
         shifts = shifts[np.linalg.norm(shifts, axis=1) <= shifts.max()]
@@ -100,16 +117,15 @@ class _Match:
         distances = np.linalg.norm(shifts, axis=1)
         # Along a straight edge all shifts score alike, so the smaller are slightly favoured.
         wanted = distances[np.argmax(scores * (1 - 0.005 * distances[:, None]), axis=0)]
-        residual = np.average(wanted, weights=self._by_tile(events * events) + 1e-12)
-        return float(np.sum(_unit(self._frames_seen(unknowns)) * events)), float(residual)
+        return float(np.average(wanted, weights=self._by_tile(events * events) + 1e-12))
 
     def _landing(self, unknowns: Vector) -> Points:
         in_frames = distort(project(self.homography(unknowns), self._ideal), self._lens)
         return project(scaling(self._evidence.shrink), in_frames)
 
     def _frames_seen(self, unknowns: Vector) -> NDArray[np.float32]:
-        points = self._landing(unknowns).astype(np.float32)[None]
-        return np.concatenate([sample(change, points, cv2.BORDER_CONSTANT) for change in self._frame_changes])
+        points = self._landing(unknowns)[None]
+        return np.concatenate([sample(change, points, extend=False) for change in self._frame_changes])
 
     def _events_seen(self, unknowns: Vector) -> NDArray[np.float32]:
         planes = self._blurred(unknowns[8])

@@ -75,11 +75,6 @@ def project(homography: NDArray[np.floating], points: Points) -> Points:
     return projected[..., :2] / projected[..., 2:]
 
 
-def pixel_grid(size: tuple[int, int]) -> Points:
-    """The x and y of every pixel, with shape (height, width, 2)."""
-    return np.indices(size[::-1], float)[::-1].transpose(1, 2, 0)
-
-
 def _camera(size: list[int], lens: dict[str, list[float]]) -> Camera:
     width, height = map(int, size)
     require_size(width, height)

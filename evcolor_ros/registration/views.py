@@ -1,10 +1,9 @@
 """Pictures carried between the two cameras of a rig.
 
-Synthesis runs in the event camera's view, where the events are exact. What it changes there is then
-carried back onto the full-size key-frame, along with the detail that the event camera cannot resolve.
+Synthesis runs in the event camera's view, where the events are exact. Its result is then carried back
+to the frame camera's, along with the key-frame's detail that the event camera cannot resolve.
 """
 
-from functools import cached_property
 from typing import Any
 
 import cv2
@@ -12,49 +11,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.resampling import pixel_grid, sample
 from evcolor_ros.core.stream import Image, as_rgb
-from evcolor_ros.registration.model import Registration, pixel_grid
+from evcolor_ros.registration.model import Registration
 
 Floats = NDArray[np.float32]
+_NOWHERE = -99.0
+_NEITHER = 1 / 20.0**4  # The likeness of pictures that differ by 20 levels.
 
 
 class Views:
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
-        events, frames = registration.events, registration.frames
-        self.event_grid, self.frame_grid = (pixel_grid(c.size).astype(np.float32, order="C") for c in (events, frames))
-        self.in_frames = registration.to_frames(pixel_grid(events.size)).astype(np.float32, order="C")
-        self.in_events = registration.to_events(pixel_grid(frames.size)).astype(np.float32, order="C")
-        self.shared = _inside(self.in_frames, frames.size)
+        events, frames = registration.events.size, registration.frames.size
+        self.in_frames = registration.to_frames(pixel_grid(events)).astype(np.float32)
+        self.shared = _inside(self.in_frames, frames)
         """The event pixels that the frame camera sees too."""
         require(self.shared.any(), "By this registration, the two cameras see nothing in common.")
-
-        seen = self.in_frames[self.shared].round().astype(int)
-        # Far outside its field of view, a lens model can fold back into the picture.
-        left, top = (seen.min(axis=0) - np.ceil(self.scale)).clip(0).astype(int)
-        right, bottom = (seen.max(axis=0) + np.ceil(self.scale) + 1).astype(int)
-        covered = np.zeros(frames.size[::-1], np.uint8)
-        covered[top:bottom, left:right] = _inside(self.in_events[top:bottom, left:right], events.size)
-        self.in_events = np.where(covered[..., None], self.in_events.clip(0, np.subtract(events.size, 1)), -9).astype(
-            "f4"
-        )
-        x, y, width, height = cv2.boundingRect(covered)
-        self.roi = x, y, width, height
-        """The part of the frames that the event camera sees: left, top, width and height."""
-
-    @cached_property
-    def scale(self) -> float:
+        self.per_row, self.per_column = np.gradient(self.in_frames, axis=(0, 1))
+        self.scale = float(np.median(np.linalg.norm(self.per_column, axis=2)[self.shared]))
         """Frame pixels per event pixel."""
-        return float(np.median(np.linalg.norm(np.gradient(self.in_frames, axis=1), axis=2)[self.shared]))
 
-    def to_events(self, image: Image) -> Image:
-        if self.scale > 1.2:
-            image = np.asarray(cv2.GaussianBlur(image, (0, 0), 0.35 * (self.scale**2 - 1) ** 0.5))
-        return sample(image, self.in_frames, cv2.BORDER_REPLICATE)
+        seen, margin = self.in_frames[self.shared], max(self.scale - 1, 0) / 2
+        left, top = (seen.min(axis=0) - margin).round().clip(0).astype(int).tolist()
+        right, bottom = np.minimum((seen.max(axis=0) + margin).round() + 1, frames).astype(int).tolist()
+        self.box = np.s_[top:bottom, left:right]
+        """The part of the frames that synthesis changes: the box around the event camera's view."""
+        self.box_grid = pixel_grid(frames)[self.box].astype(np.float32)
+        in_events = registration.to_events(pixel_grid(frames)[self.box]).astype(np.float32)
+        self._nearest = in_events.clip(0, np.float32(events) - 1)
+        covered = _inside(in_events, events)
+        self._seen = np.where(covered[..., None], self._nearest, np.float32(_NOWHERE))
+        x, y, width, height = _box_within(covered)
+        self.roi = left + x, top + y, width, height
+        """A box that the event camera sees all of: left, top, width and height."""
 
-    def to_frames(self, planes: NDArray[Any]) -> NDArray[Any]:
-        """Zero where the event camera does not see."""
-        return sample(planes, self.in_events, cv2.BORDER_CONSTANT)
+    def to_box(self, planes: NDArray[Any], *, extend: bool) -> NDArray[Any]:
+        """In the box's corners, which the event camera may not see, the result is zero unless `extend` is set."""
+        return sample(planes, self._nearest if extend else self._seen, extend=extend)
+
+    def to_frames(self, plane: Floats) -> Floats:
+        whole = np.zeros(self.registration.frames.size[::-1], np.float32)
+        whole[self.box] = self.to_box(plane, extend=False)
+        return whole
 
 
 class RigKeyframe:
@@ -66,41 +65,52 @@ class RigKeyframe:
             image.shape[1::-1] == size,
             f"The frames are {image.shape[1]}x{image.shape[0]}, but the registration is for {size[0]}x{size[1]}.",
         )
-        self._views, self.full, self.view = views, image, views.to_events(image)
+        self._views, self.full = views, image
+        self._smooth = (
+            cv2.GaussianBlur(image, (0, 0), 0.35 * (views.scale**2 - 1) ** 0.5) if views.scale > 1.2 else image
+        )
+        self.view: Image = sample(self._smooth, views.in_frames, extend=True, sharp=True)
 
     def updated(self, result: Image, flow: Floats) -> Image:
         """The full-size picture for `result`, whose pixels were `flow` away in the key-frame."""
-        views, key = self._views, as_rgb(self.view)
-        origin = views.event_grid + flow
+        views, picture = self._views, as_rgb(self.full).copy()
+        shift = views.per_column * flow[..., :1] + views.per_row * flow[..., 1:]
+        held_view, moved_view = as_rgb(self.view), as_rgb(sample(self._smooth, views.in_frames + shift, extend=True))
+        moved = as_rgb(sample(self.full, views.box_grid + views.to_box(shift, extend=True), extend=True))
+
         # Detail comes from where the result resembles the key-frame: moved, unmoved, or neither.
-        moved, held = (_likeness(result, source) for source in (sample(key, origin, cv2.BORDER_REPLICATE), key))
-        total = moved + held + _likeness_at(20.0**2)
-        shift = sample(views.in_frames, origin, cv2.BORDER_REPLICATE) - views.in_frames
+        like_moved, like_held = _likeness(result, moved_view), _likeness(result, held_view)
+        moving = like_moved / (like_moved + like_held)
+        new = _NEITHER / (_NEITHER + like_moved + like_held)
+        base = _blend(picture[views.box], moved, views.to_box(moving, extend=True))
+        missing = result - _blend(held_view, moved_view, moving) * (1 - new[..., None])
 
-        picture = views.to_frames(np.subtract(result, key, dtype=np.float32))
-        picture += as_rgb(self.full)
-        moved_detail = sample(self._detail, views.frame_grid + views.to_frames(shift), cv2.BORDER_CONSTANT)
-        for detail, share in ((moved_detail, moved / total), (self._detail, held / total - 1)):
-            cv2.accumulateProduct(detail, cv2.cvtColor(views.to_frames(share), cv2.COLOR_GRAY2RGB), picture)
-        return np.asarray(cv2.convertScaleAbs(np.maximum(picture, 0, out=picture)), np.uint8)
-
-    @cached_property
-    def _detail(self) -> Floats:
-        detail = as_rgb(self.full) - self._views.to_frames(as_rgb(self.view).astype(np.float32))
-        return np.asarray(detail * (self._views.in_events[..., :1] >= 0), np.float32)
-
-
-def sample(planes: NDArray[Any], points: Floats, border: int) -> NDArray[Any]:
-    return np.asarray(cv2.remap(planes, points, np.empty(0), cv2.INTER_LINEAR, None, border))
+        kept = cv2.cvtColor(1 - views.to_box(new, extend=False), cv2.COLOR_GRAY2RGB)
+        total = cv2.accumulateProduct(base.astype(np.float32), kept, views.to_box(missing, extend=False))
+        picture[views.box] = cv2.convertScaleAbs(np.maximum(total, 0, out=total))
+        return picture
 
 
 def _likeness(a: Image, b: Image) -> Floats:
     difference = cv2.cvtColor(cv2.absdiff(a, b), cv2.COLOR_RGB2GRAY).astype(np.float32)
-    return np.asarray(_likeness_at(cv2.blur(difference * difference, (3, 3))), np.float32)
+    return np.asarray(1 / np.square(cv2.blur(difference * difference, (3, 3)) + 4), np.float32)
 
 
-def _likeness_at(squared_error: Any) -> Any:
-    return 1 / (squared_error + 4) ** 2
+def _blend(a: Image, b: Image, share_of_b: Floats) -> Image:
+    return np.asarray(cv2.blendLinear(a, b, 1 - share_of_b, share_of_b), np.uint8)
+
+
+def _box_within(mask: NDArray[np.bool_]) -> tuple[int, int, int, int]:
+    """Trim the most incomplete side until none has a gap."""
+    left, top, (bottom, right) = 0, 0, mask.shape
+    while right - left > 1 and bottom - top > 1:
+        box = mask[top:bottom, left:right]
+        filled = [side.mean() for side in (box[:, 0], box[0], box[:, -1], box[-1])]
+        if min(filled) == 1:
+            break
+        worst = int(np.argmin(filled))
+        left, top, right, bottom = left + (worst == 0), top + (worst == 1), right - (worst == 2), bottom - (worst == 3)
+    return left, top, right - left, bottom - top
 
 
 def _inside(points: Floats, size: tuple[int, int]) -> NDArray[np.bool_]:

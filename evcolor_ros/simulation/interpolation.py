@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
 
+from evcolor_ros.core.resampling import pixel_grid, sample
 from evcolor_ros.core.stream import Frame, Reset, as_rgb
 from evcolor_ros.simulation.camera import Footage, Glimpse
 
@@ -27,15 +29,15 @@ def _between(start: Frame, end: Frame) -> Iterator[Glimpse]:
     if start.image.shape != end.image.shape or min(start.image.shape[:2]) < _MIN_SIDE:
         return
     first, last = (cv2.cvtColor(as_rgb(frame.image), cv2.COLOR_RGB2GRAY) for frame in (start, end))
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    forward, backward = finder.calc(first, last, np.empty(0)), finder.calc(last, first, np.empty(0))
+    finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    forward, backward = finder.calc(first, last, None), finder.calc(last, first, None)
     steps = min(math.ceil(np.quantile(np.abs(forward), 0.99) / _PIXELS_PER_GLIMPSE), _MAX_GLIMPSES)
-    grid = np.indices(first.shape, np.float32)[::-1].transpose(1, 2, 0)
+    grid = pixel_grid(start.size).astype(np.float32)
     for step in range(1, steps):
         share = step / steps
         motion = (1 - share) * forward - share * backward
         early, late = (
-            cv2.remap(frame.image, grid + along * motion, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+            sample(frame.image, grid + along * motion, extend=True)
             for frame, along in ((start, -share), (end, 1 - share))
         )
         image = np.asarray(cv2.addWeighted(early, 1 - share, late, share, 0), np.uint8)

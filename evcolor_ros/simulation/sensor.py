@@ -69,7 +69,7 @@ class Pixels:
         gap = self._level - self._reference
         sign, distance, travel = gap.sign(), gap.abs(), rise.abs() + 1e-9
         threshold = self._off.lerp(self._on, sign.relu())
-        # A pixel is blind to whatever changes during its refractory period.
+        # A pixel is blind to whatever changes during its refractory period, which ends with the step at the latest.
         stride = threshold + travel * (sensor.refractory_s / seconds)
         beyond = (distance - threshold) / stride
         count = (beyond.floor() + 1).relu()

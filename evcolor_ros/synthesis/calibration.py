@@ -69,7 +69,7 @@ class Calibration:
         evidence = (power / _FAINT).log1p().clamp(max=8) / 8
         relative = (weights / scale).clamp(-2, 2)
         traits = torch.cat([relative, explained.clamp(0, 1), evidence, (scale / TYPICAL_THRESHOLD).log()], dim=1)
-        return Fit(scale[..., None, None] * self.healthy, weights, traits)
+        return Fit(scale[..., None, None] * self.healthy, traits)
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,8 @@ class Fit:
 
     worth: Tensor
     """The typical change in log brightness that one event stands for, at each pixel."""
-    weights: Tensor
-    """The least-squares weight of each linear plane."""
     traits: Tensor
-    """The weights relative to `worth`, then how good and how well founded the fit is, then its scale."""
-
-    @property
-    def thresholds(self) -> tuple[Tensor, Tensor]:
-        """The ON and OFF contrast thresholds, in the key-frames' log brightness."""
-        return self.weights[:, NET] + self.weights[:, ACTIVITY], self.weights[:, NET] - self.weights[:, ACTIVITY]
+    """Each linear plane's least-squares weight over `worth`, then the fit's quality, evidence and scale."""
 
 
 def _sum_3x3(plane: Tensor) -> Tensor:

@@ -1,0 +1,19 @@
+"""Pictures read at chosen positions."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+
+def pixel_grid(size: tuple[int, int]) -> NDArray[np.float64]:
+    """The x and y of every pixel, with shape (height, width, 2)."""
+    return np.ascontiguousarray(np.indices(size[::-1], float)[::-1].transpose(1, 2, 0))
+
+
+def sample(planes: NDArray[Any], points: NDArray[np.floating], *, extend: bool, sharp: bool = False) -> NDArray[Any]:
+    """Outside the picture the result is zero, unless `extend` continues its edges."""
+    border, positions = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT, np.ascontiguousarray(points, "f4")
+    kernel = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
+    return cv2.remap(planes, positions, None, kernel, None, border)  # type: ignore[call-overload]

@@ -1,0 +1,84 @@
+"""Real ROS processes, and a real node in the test's process to talk to them."""
+
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.signals import SignalHandlerOptions
+
+PATIENCE_S = 60
+
+
+class Process:
+    def __init__(self, command, log, **options):
+        self._log = log
+        self.child = subprocess.Popen([*map(str, command)], stdout=log, stderr=subprocess.STDOUT, **options)
+
+    @property
+    def output(self):
+        with open(self._log.name) as log:  # noqa: PTH123
+            return log.read()
+
+    def wait(self):
+        return self.child.wait(PATIENCE_S)
+
+    def interrupt(self):
+        self.child.send_signal(signal.SIGINT)
+        return self.wait()
+
+
+class Bench(ExitStack):
+    def __enter__(self):
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        self.callback(rclpy.shutdown)
+        self.node = rclpy.create_node("bench")
+        self.callback(self.node.destroy_node)
+        self._processes = []
+        self._diagnostics = self.listen(DiagnosticArray, "/diagnostics")
+        return self
+
+    def start(self, *command, **options):
+        process = Process(command, self.enter_context(tempfile.NamedTemporaryFile()), **options)  # noqa: SIM115
+        self.callback(process.interrupt)
+        self._processes.append(process)
+        return process
+
+    def evcolor(self, *arguments):
+        return self.start(sys.executable, "-m", "evcolor_ros", *arguments)
+
+    def graph(self, name="car_synthesis", **arguments):
+        return self.evcolor("run", name, *(f"{key}:={value}" for key, value in arguments.items()))
+
+    def listen(self, kind, topic, qos=100):
+        received = []
+        self.node.create_subscription(kind, topic, received.append, qos)
+        return received
+
+    def says(self, node):
+        """The node's latest diagnostic message."""
+        messages = [s.message for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
+        return messages[-1] if messages else ""
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline, "\n".join(process.output for process in self._processes)
+            rclpy.spin_once(self.node, timeout_sec=0.02)
+
+    def pause(self, seconds):
+        deadline = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > deadline)
+
+
+def stamp(message):
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+
+
+def picture(message):
+    return np.frombuffer(message.data, np.uint8).reshape(message.height, message.width, -1)
