@@ -114,7 +114,7 @@ class Drive:
 
     def messages(self, events="/davis/left/events", frames="/davis/left/image_raw", frame_delay=15 * MS):
         """As a DAVIS driver records them, moved to EPOCH: 30 event packets a second, and frames a little late."""
-        for end in range(0, int(self.events.t[-1]) + SECOND // 30, SECOND // 30):
+        for end in range(int(self.events.t[0]), int(self.events.t[-1]) + SECOND // 30, SECOND // 30):
             packet = self.between(end - SECOND // 30, end)
             yield events, EVENT_ARRAY, EPOCH + end, ros1_event_array(replace(packet, t=packet.t + EPOCH), self.size)
         for frame in self.frames:

@@ -46,9 +46,9 @@ class Capture:
         while running():
             try:
                 items = list(self._poll())
-                if not items and not all(source.isRunningAny() for source in self._inputs):
+                if not items and not all(source.isRunning() for source in self._inputs):
                     raise CameraUnavailable(f"The connection to {self.name} was lost.")
-            except RuntimeError as error:
+            except (RuntimeError, IndexError) as error:
                 raise CameraUnavailable(f"The connection to {self.name} failed: {reason(error)}") from error
             if not items:
                 time.sleep(_IDLE_S)

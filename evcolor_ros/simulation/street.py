@@ -28,7 +28,7 @@ def pinhole(width: int, height: int) -> NDArray[np.float64]:
 
 
 def drive(settings: Simulation) -> Footage:
-    street, size = cached_street(settings.seed), (round(settings.height * 346 / 260), settings.height)
+    street, size = cached_street(settings.seed), (settings.height * 4 // 3, settings.height)
     camera = pinhole(*size)
     ticks, before = Ticks(settings.frame_rate), 0
     ticks.start(0)
