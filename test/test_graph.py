@@ -44,7 +44,7 @@ def test_fresh_frames_at_20_hz_across_loops_and_ctrl_c_exits_0(ros, drive, drive
 
 def test_arguments_win_over_the_parameter_file_which_wins_over_defaults(ros, drive_bag, tmp_path):
     (tmp_path / "a b.yaml").write_text(
-        "/**/synthesis: {ros__parameters: {rate: 5}}\n/**/player: {ros__parameters: {clock: true}}\n"
+        "/car/front/synthesis: {ros__parameters: {rate: 5}}\n/**/player: {ros__parameters: {clock: true}}\n"
     )
     (tmp_path / "it's: #1.bag").symlink_to(drive_bag)
     frames, clock = ros.listen(Image, "/car/front/rgb"), ros.listen(Clock, "/clock", qos_profile_sensor_data)

@@ -19,6 +19,7 @@ STYLES = {
     "decimal commas": ("t;x;y;p\n", "0,{us:06d};{x};{y};{p}\n"),
     "another order": ("x,y,p,t\n", "{x},{y},{p},{us}\n"),
     "a named unit": ("t [ns],x,y,p\n", "{ns},{x},{y},{p}\n"),
+    "a pandas index": (",t,x,y,p\n", "7,{us},{x},{y},{p}\n"),
     "a size line": ("240 180\n", "{s:.9f} {x} {y} {p}\n"),
 }
 
@@ -72,6 +73,8 @@ def test_an_unclear_unit_is_asked_for(tmp_path):
         ("t x y p\n0.1 1 2 0\n\n0.2 1 two 1\n", "line 4"),
         ("1 2 0.5 1\n", "not t x y polarity"),
         ("0.1 1 2 7\n", "not t x y polarity"),
+        ("t x y p\nn/a 1 2 0\n0.2 1 2 0\n", "line 2"),
+        ("7 0.1 1 2 0\n", "5 columns"),
         ("Dear diary\n", "no rows of 4 numbers"),
     ],
 )

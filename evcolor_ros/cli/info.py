@@ -25,12 +25,13 @@ def info(recording: Path, /, reading: Reading, *, json: bool = False) -> None:
     frames = (
         f"{summary.frames:,} {'colour' if summary.colour else 'grey'}, {summary.frame_width}x{summary.frame_height}"
     )
+    no_frames = f"none: {source.reader.why_no_frames}" if source.reader.topics else "none"
     lines = {
         "format": summary.format,
         "sensor": f"{summary.width}x{summary.height}",
         "duration": f"{summary.duration_s:.3f} s",
         "events": f"{summary.events:,}, {summary.events / seconds / 1e6:.2f} M/s, {on_share:.0%} ON",
-        "frames": f"{frames}, {summary.frames / seconds:.1f} Hz" if summary.frames else "none",
+        "frames": f"{frames}, {summary.frames / seconds:.1f} Hz" if summary.frames else no_frames,
         "triggers": summary.triggers,
         "topics": ", ".join(filter(None, (summary.events_topic, summary.keyframes_topic))),
     }

@@ -10,6 +10,7 @@ from evcolor_ros.codecs.topics import EVENT_TYPES, UNCERTAIN_TYPES
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import explain_missing
 from evcolor_ros.core.stream import Events, Frame
+from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.devices.settings import CameraSettings
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.inputs import Discovery
@@ -73,7 +74,7 @@ class Camera(EvcolorNode):
 
         capture, frame_id = Capture(connect(self._device), self._device), self._settings.frame_id
         encoder = StreamEncoder(capture.size, self._event_format, capture.intrinsics, frame_id=frame_id)
-        topics = camera_topics(encoder, capture.frame_size)
+        topics, timeline = camera_topics(encoder, capture.frame_size), Timeline()
         if self._outputs is None or self._outputs.types != topics:
             self._outputs = Outputs(self, topics)
         self._state = Status(OK, f"Streaming from {capture.name}.")
@@ -84,4 +85,6 @@ class Camera(EvcolorNode):
             elif isinstance(item, Frame):
                 self._counts["frames"] += 1
                 item = replace(item, frame_id=frame_id)
-            self._outputs.send(encoder.feed(item))
+            # If the host's clock is set far ahead, as on a board with no battery, the gap is not filled.
+            for marked in timeline.feed(item):
+                self._outputs.send(encoder.feed(marked))

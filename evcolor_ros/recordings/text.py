@@ -15,7 +15,7 @@ from evcolor_ros.recordings.settings import TimeUnit
 from evcolor_ros.recordings.text_table import TextTable, fields_of, is_number, open_text
 
 _UNITS = {"s": SECOND, "ms": MILLISECOND, "us": 1000, "ns": 1}
-_COLUMN_NAMES = {"t": r"t|ts|time|timestamps?", "x": "x", "y": "y", "p": r"p|pol|polarity|on"}
+_COLUMN_NAMES = ({"t", "ts", "time", "timestamp", "timestamps"}, {"x"}, {"y"}, {"p", "pol", "polarity", "on"})
 _LISTED_FRAME = re.compile(
     r"""["']?([-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)["']?[\s,;|]+["']?([^\s,;|"'].*?)["'\s,;|]*"""
 )
@@ -28,6 +28,10 @@ class TextReader(Reader):
         self._table, self._name = TextTable(path, columns=4), path.name
         heading = next((line.lower() for line in reversed(self._table.heading) if _column_order(line)), "")
         self._order = _column_order(heading) or [0, 1, 2, 3]
+        require(
+            max(self._order) < self._table.columns and (heading or self._table.columns == 4),
+            f"{path.name} has {self._table.columns} columns, and no header that says which are t, x, y and p",
+        )
         times = self._columns(next(iter(self._table)))[0]
         self._unit = _UNITS[time_unit or _named_unit(heading) or _event_unit(times, path.name)]
 
@@ -67,11 +71,11 @@ class TextReader(Reader):
 
 
 def _column_order(line: str) -> list[int] | None:
-    names = [
-        word for word in re.findall("[a-z]+", line.lower()) if re.fullmatch("|".join(_COLUMN_NAMES.values()), word)
-    ]
-    order = [i for pattern in _COLUMN_NAMES.values() for i, name in enumerate(names) if re.fullmatch(pattern, name)]
-    return order if len(order) == 4 and {"x", "y"} <= set(names) else None
+    """Where a header puts time, x, y and polarity, if the line is one."""
+    separator = r"[,;|\t]" if re.search(r"[,;|\t]", line) else r"\s+(?![(\[])"
+    titles = [re.findall("[a-z]+", title) for title in re.split(separator, line.lower().strip("#% \n"))]
+    order = [[i for i, words in enumerate(titles) if names.intersection(words)] for names in _COLUMN_NAMES]
+    return [found[0] for found in order] if all(len(found) == 1 for found in order) else None
 
 
 def _named_unit(heading: str) -> str | None:

@@ -31,15 +31,16 @@ def fields_of(line: str, count: int) -> list[str]:
 
 
 class TextTable:
-    """Rows of `columns` numbers. Lines above the first such row are its heading."""
+    """Rows of at least `columns` numbers. The lines above the first such row are its heading."""
 
     def __init__(self, path: Path, columns: int) -> None:
-        self._path, self._columns = path, columns
+        self._path = path
         self.heading: list[str] = []
         with open_text(path) as file:
             while (line := file.readline(1000)) and len(self.heading) < _MAX_HEADING_LINES:
                 fields = fields_of(line, columns)
-                if len(fields) == columns and all(map(is_number, fields)):
+                if sum(map(is_number, fields)) >= columns - 1:  # A damaged first row is no heading.
+                    self.columns = max(columns, len(fields)) if all(map(is_number, fields)) else columns
                     return
                 self.heading.append(line)
         raise InputError(f"{path.name} has no rows of {columns} numbers")
@@ -51,7 +52,7 @@ class TextTable:
             first_line, decimal_comma = len(self.heading) + 1, False
             while text := file.read(_BLOCK_CHARACTERS) + file.readline(1000):
                 # "0;5;7;1" does not tell, so look at a few rows.
-                decimal_comma |= any(_has_decimal_comma(line, self._columns) for line in text[:2000].split("\n")[:-1])
+                decimal_comma |= any(_has_decimal_comma(line, self.columns) for line in text[:2000].split("\n")[:-1])
                 if (spaced := _spaced(text, decimal_comma)).strip():
                     yield self._parse(spaced, first_line)
                 first_line += text.count("\n")
@@ -59,14 +60,12 @@ class TextTable:
     def _parse(self, text: str, first_line: int) -> NDArray[np.float64]:
         try:
             rows = np.loadtxt(io.StringIO(text), ndmin=2)
-            return rows.reshape(len(rows), self._columns)
+            return rows.reshape(len(rows), self.columns)
         except ValueError as error:
             for number, line in enumerate(text.split("\n"), first_line):
                 fields = line.partition("#")[0].split()
-                if fields and not (len(fields) == self._columns and all(map(is_number, fields))):
-                    problem = (
-                        f"line {number} of {self._path.name} is not {self._columns} numbers: {line[:60].strip()!r}"
-                    )
+                if fields and not (len(fields) == self.columns and all(map(is_number, fields))):
+                    problem = f"line {number} of {self._path.name} is not {self.columns} numbers: {line[:60].strip()!r}"
                     raise InputError(problem) from error
             raise
 

@@ -28,7 +28,8 @@ class Views:
         self.shared = _inside(self.in_frames, frames)
         """The event pixels that the frame camera sees too."""
         require(self.shared.any(), "By this registration, the two cameras see nothing in common.")
-        self.per_row, self.per_column = np.gradient(self.in_frames, axis=(0, 1))
+        self.per_row: Floats = np.gradient(self.in_frames, axis=0)
+        self.per_column: Floats = np.gradient(self.in_frames, axis=1)
         self.scale = float(np.median(np.linalg.norm(self.per_column, axis=2)[self.shared]))
         """Frame pixels per event pixel."""
 
@@ -39,7 +40,7 @@ class Views:
         """The part of the frames that synthesis changes: the box around the event camera's view."""
         self.box_grid = pixel_grid(frames)[self.box].astype(np.float32)
         in_events = registration.to_events(pixel_grid(frames)[self.box]).astype(np.float32)
-        self._nearest = in_events.clip(0, np.float32(events) - 1)
+        self._nearest = in_events.clip(0, np.array(events, np.float32) - 1)
         covered = _inside(in_events, events)
         self._seen = np.where(covered[..., None], self._nearest, np.float32(_NOWHERE))
         x, y, width, height = _box_within(covered)
