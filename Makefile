@@ -14,6 +14,7 @@ ifdef ROS_DISTRO
 PYTHON ?= /usr/bin/python3
 VENV_OPTIONS := --system-site-packages
 PACKAGES = -e ".[camera,monitor,test]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
+PACKAGES += $(shell $(PYTHON) -c 'import cv2' 2>/dev/null || echo opencv-python-headless)
 else
 PYTHON ?= python3
 PACKAGES = -e ".[camera,monitor,test,ros]"

@@ -16,7 +16,7 @@ from evcolor_ros.cli.register import register
 from evcolor_ros.cli.run import demo, run
 from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
-from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.errors import InputError, explain_missing
 
 COMMANDS: tuple[Callable[..., None], ...] = (info, synthesize, run, demo, convert, register, simulate, train)
 
@@ -28,6 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _parse(arguments)()
     except (InputError, OSError) as error:
         sys.exit(f"evcolor: {' '.join(str(error).split())}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"evcolor: {explain_missing(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
 

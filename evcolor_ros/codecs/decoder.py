@@ -48,7 +48,7 @@ class StreamDecoder:
                 yield Progress(packet.complete_until)
         elif msgtype == CAMERA_INFO:
             size, self.intrinsics[topic] = decode_camera_info(raw, self._ros1)
-            if topic == self.topics.events_info and self._event_type == CLOUD:
+            if topic == self.topics.events_info and (self._event_type == CLOUD or self.size is None):
                 self._resize(size)
         elif msgtype == TIME_REFERENCE:
             message = deserialize(raw, msgtype, self._ros1)

@@ -12,7 +12,7 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-_PIP_NAMES = {"dv_processing": "dv-processing"}
+_PIP_NAMES = {"cv2": "opencv-python-headless", "dv_processing": "dv-processing", "yaml": "pyyaml"}
 
 
 def explain_missing(error: ModuleNotFoundError) -> str:

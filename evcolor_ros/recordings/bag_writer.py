@@ -54,6 +54,7 @@ def open_bag(path: Path, overwrite: bool) -> Iterator[Callable[[Message], None]]
             bag.write(connections[key], max(message.t, 0), message.raw)
 
         with Writer(folder, version=8, storage_plugin=storage) as bag:  # Humble cannot read version 9.
+            bag.set_custom_data("evcolor_version", "1")
             yield write
         if path.suffix:
             (folder / f"{draft.stem}.mcap").rename(draft)

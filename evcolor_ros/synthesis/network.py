@@ -275,7 +275,7 @@ def _zeroed(layer: nn.Module) -> nn.Module:
 
 
 def _like(features: Tensor, planes: Tensor) -> Tensor:
-    return planes.to(features.dtype, memory_format=torch.channels_last)
+    return planes.to(features.dtype).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
 
 
 def _separate(features: Tensor) -> Tensor:
