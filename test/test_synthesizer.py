@@ -11,7 +11,6 @@ from evcolor_ros import Events, InputError, Synthesizer, open_recording
 from evcolor_ros.simulation.settings import Simulation
 from evcolor_ros.synthesis import synthesizer as synthesizer_module
 from evcolor_ros.synthesis.backdrop import backdrop
-from evcolor_ros.synthesis.light import enlarge, warp
 
 
 def loaded(drive, every=6, until=2**62, **options):
@@ -194,14 +193,6 @@ def test_bad_arguments_are_named(call, cause):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 def test_cuda_agrees_with_the_cpu(drive):
     assert psnr(*(loaded(drive, device=device).render(550 * MS) for device in ("cuda", "cpu"))) > 40
-
-
-def test_resampling_is_the_same_in_synthesis_as_in_training():
-    random = torch.Generator().manual_seed(0)
-    picture, flow = torch.rand(1, 3, 32, 48, generator=random), 5 * torch.randn(1, 2, 8, 12, generator=random)
-    with torch.inference_mode():
-        fast = warp(picture, enlarge(flow, 4))
-    assert torch.allclose(fast, warp(picture, enlarge(flow, 4)), atol=0.04)  # OpenCV 4 rounds to 1/32 pixel.
 
 
 def test_backdrop_is_the_median():

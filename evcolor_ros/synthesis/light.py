@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -38,30 +36,13 @@ def halve(planes: Tensor) -> Tensor:
 
 
 def enlarge(planes: Tensor, factor: int) -> Tensor:
-    if _suits_opencv(planes):
-        larger = planes.new_empty(*planes.shape[:2], planes.shape[2] * factor, planes.shape[3] * factor)
-        for plane, out in zip(planes[0].numpy(), larger[0].numpy(), strict=True):
-            cv2.resize(plane, out.shape[::-1], out, interpolation=cv2.INTER_LINEAR)
-        return larger
     return functional.interpolate(planes, scale_factor=factor, mode="bilinear")
 
 
 def warp(picture: Tensor, flow: Tensor) -> Tensor:
     """Show at each pixel what lies `flow` (x, y, in this picture's pixels) away from it."""
     height, width = picture.shape[2:]
-    if _suits_opencv(picture):
-        moved = picture.new_empty(picture.shape)
-        columns, rows = flow[0].numpy()
-        columns, rows = columns + np.arange(width, dtype="f4"), rows + np.arange(height, dtype="f4")[:, None]
-        for plane, out in zip(picture[0].numpy(), moved[0].numpy(), strict=True):
-            cv2.remap(plane, columns, rows, cv2.INTER_LINEAR, out, cv2.BORDER_REPLICATE)
-        return moved
     x = torch.linspace(1 / width - 1, 1 - 1 / width, width, device=flow.device)
     y = torch.linspace(1 / height - 1, 1 - 1 / height, height, device=flow.device)[:, None]
     grid = torch.stack([x.add(flow[:, 0], alpha=2 / width), y.add(flow[:, 1], alpha=2 / height)], dim=-1)
     return functional.grid_sample(picture, grid, padding_mode="border", align_corners=False)
-
-
-def _suits_opencv(planes: Tensor) -> bool:
-    """OpenCV resamples several times faster than torch on a CPU, but knows no batches and no gradients."""
-    return planes.is_cpu and len(planes) == 1 and not torch.is_grad_enabled()
