@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Adds a shared-memory segment large enough for images. It changes nothing about the network. -->
+<!-- Adds a shared-memory segment large enough for images. Who can be reached, and how, is left to ROS. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -13,6 +13,14 @@
       <userTransports>
         <transport_id>images</transport_id>
       </userTransports>
+      <builtin>
+        <discovery_config>
+          <!-- With the default five, nodes that start together often find each other 3 s late. -->
+          <initialAnnouncements>
+            <count>40</count>
+          </initialAnnouncements>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
 </profiles>

@@ -15,7 +15,7 @@ def run_node(name: str) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    _make_room_for_images()
+    _use_our_dds_profile()
     # Idle worker threads of torch would spin, and starve the graph's other nodes.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
@@ -50,8 +50,8 @@ def _spin(name: str, stop: threading.Event) -> None:
         raise node.failure
 
 
-def _make_room_for_images() -> None:
-    """Fast DDS's default shared memory holds less than one VGA image, so best-effort subscribers lose frames."""
+def _use_our_dds_profile() -> None:
+    """Fast DDS's defaults lose VGA images and are slow to discover. A user's own profile is left alone."""
     if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"} & set(os.environ):
         os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(files("evcolor_ros") / "config" / "fastdds.xml")
 
