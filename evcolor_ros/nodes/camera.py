@@ -13,7 +13,7 @@ from evcolor_ros.core.stream import Events, Frame
 from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.devices.settings import CameraSettings
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.inputs import Discovery
+from evcolor_ros.nodes.discovery import Discovery
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
 
 _RETRY_S = 0.5

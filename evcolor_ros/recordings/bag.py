@@ -16,7 +16,7 @@ from evcolor_ros.core.stream import Events, Intrinsics, Item
 from evcolor_ros.recordings.reader import Reader
 from evcolor_ros.recordings.settings import Reading
 
-STORAGE_SUFFIXES = (".mcap", ".db3")
+_STORAGE_SUFFIXES = (".mcap", ".db3")
 _CAMERA_TYPES = (*EVENT_TYPES, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, TIME_REFERENCE)
 _RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 
@@ -104,12 +104,12 @@ class BagReader(Reader):
             # Only it knows about compression, though.
             metadata = self._path / "metadata.yaml"
             compressed = metadata.is_file() and re.search(rb"(?i)compression_format: .?zstd", metadata.read_bytes())
-            files = [] if compressed or self._path.is_file() else storage_files(self._path)
+            files = [] if compressed or self._path.is_file() else _storage_files(self._path)
             yield [stack.enter_context(rosbag2.Reader(file)) for file in files or [self._path]]
 
 
-def storage_files(folder: Path) -> list[Path]:
-    files = (file for file in folder.iterdir() if file.suffix in STORAGE_SUFFIXES)
+def _storage_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.iterdir() if file.suffix in _STORAGE_SUFFIXES)
     return sorted(files, key=lambda file: (len(file.name), file.name))  # bag_2 comes before bag_10.
 
 

@@ -11,9 +11,22 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
 
 from evcolor_ros.synthesis.calibration import TRAITS
+from evcolor_ros.synthesis.layers import (
+    Conv,
+    ConvLstm,
+    Modulation,
+    Residual,
+    Surroundings,
+    conv_relu,
+    like,
+    separate,
+    stack,
+    unfold,
+    zeroed,
+)
 from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, halve, luma, pool, warp
 from evcolor_ros.synthesis.windows import LINEAR, PLANES
 
@@ -75,7 +88,7 @@ class Network(nn.Module):
         self.context = nn.Sequential(
             nn.Linear(TRAITS + 3, _CONTEXT), nn.SiLU(), nn.Linear(_CONTEXT, _CONTEXT), nn.SiLU()
         )
-        self.weights_head = _zeroed(nn.Linear(_CONTEXT, _MIXES * PLANES))
+        self.weights_head = zeroed(nn.Linear(_CONTEXT, _MIXES * PLANES))
         self.weights = nn.Parameter(torch.randn(_MIXES, PLANES) * 0.4 * (torch.arange(_MIXES) > 0)[:, None])
         self.generator = Generator()
         self.refiner = Refiner()
@@ -114,31 +127,31 @@ class Generator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_layer(PLANES + 4, _QUARTER, size=2, stride=2), _layer(_QUARTER, _QUARTER))
-        self.down = _layer(_QUARTER, _EIGHTH, stride=2)
-        self.tune = Modulation(_EIGHTH)
-        self.recall = _layer(_EIGHTH + _HIDDEN + 2, _EIGHTH, size=1)
+        self.stem = nn.Sequential(conv_relu(PLANES + 4, _QUARTER, size=2, stride=2), conv_relu(_QUARTER, _QUARTER))
+        self.down = conv_relu(_QUARTER, _EIGHTH, stride=2)
+        self.tune = Modulation(_EIGHTH, _CONTEXT)
+        self.recall = conv_relu(_EIGHTH + _HIDDEN + 2, _EIGHTH, size=1)
         self.wide = nn.Sequential(
-            _layer(_EIGHTH, _SIXTEENTH, stride=2),
+            conv_relu(_EIGHTH, _SIXTEENTH, stride=2),
             Residual(_SIXTEENTH),
             Surroundings(_SIXTEENTH),
             Residual(_SIXTEENTH),
             Residual(_SIXTEENTH),
             Conv(_SIXTEENTH, _EIGHTH, 1),
         )
-        self.up = nn.Sequential(_layer(_EIGHTH, _EIGHTH), Residual(_EIGHTH))
-        self.flow_head = _zeroed(Conv(_EIGHTH, 2, 1))
+        self.up = nn.Sequential(conv_relu(_EIGHTH, _EIGHTH), Residual(_EIGHTH))
+        self.flow_head = zeroed(Conv(_EIGHTH, 2, 1))
 
     def forward(
         self, anchor: Anchor, events: Tensor, change: Tensor, memory: Memory, context: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         key = anchor.half[:, :1]
         carried = _moved(key, memory.flow) - key
-        quarter = self.stem(_stack(events, _centred(key), carried, change, change - carried))
+        quarter = self.stem(stack(events, _centred(key), carried, change, change - carried))
         eighth = self.tune(self.down(quarter), context)
-        eighth = self.recall(_stack(eighth, memory.hidden, _like(eighth, (halve(memory.flow) / 16).clamp(-4, 4))))
+        eighth = self.recall(stack(eighth, memory.hidden, like(eighth, (halve(memory.flow) / 16).clamp(-4, 4))))
         eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
-        motion = enlarge(4 * _separate(self.flow_head(eighth)), 2)
+        motion = enlarge(4 * separate(self.flow_head(eighth)), 2)
         return motion + warp(memory.flow, motion.detach() / 4), quarter, eighth
 
 
@@ -148,15 +161,15 @@ class Refiner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.stem = Conv(4, _QUARTER, 2, 2)
-        self.look = _layer(_QUARTER, _QUARTER)
-        self.down = _layer(_QUARTER, _EIGHTH, stride=2)
+        self.look = conv_relu(_QUARTER, _QUARTER)
+        self.down = conv_relu(_QUARTER, _EIGHTH, stride=2)
         self.lstm = ConvLstm(_EIGHTH, _HIDDEN)
         self.lift = nn.Sequential(
-            _layer(_EIGHTH + _HIDDEN, _EIGHTH, size=1), Residual(_EIGHTH), Conv(_EIGHTH, _QUARTER, 1)
+            conv_relu(_EIGHTH + _HIDDEN, _EIGHTH, size=1), Residual(_EIGHTH), Conv(_EIGHTH, _QUARTER, 1)
         )
-        self.tune = Modulation(_QUARTER)
-        self.up = _layer(_QUARTER, _QUARTER)
-        self.flow_head = _zeroed(Conv(_QUARTER, 2, 1))
+        self.tune = Modulation(_QUARTER, _CONTEXT)
+        self.up = conv_relu(_QUARTER, _QUARTER)
+        self.flow_head = zeroed(Conv(_QUARTER, 2, 1))
 
     def forward(
         self,
@@ -170,11 +183,11 @@ class Refiner(nn.Module):
     ) -> tuple[Memory, Tensor]:
         key = anchor.half[:, :1]
         draft, behind = _moved(key, flow.detach()) - key, anchor.half[:, 1:] - key
-        quarter = self.look((quarter + self.stem(_stack(draft, draft - change, behind, behind - change))).relu_())
+        quarter = self.look((quarter + self.stem(stack(draft, draft - change, behind, behind - change))).relu_())
         mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
-        lifted = interpolate(self.lift(_stack(mixed + eighth, hidden)), scale_factor=2)
+        lifted = interpolate(self.lift(stack(mixed + eighth, hidden)), scale_factor=2)
         features = self.up(self.tune(quarter + lifted, context))
-        return Memory(flow + _separate(self.flow_head(features)), hidden, cell), features
+        return Memory(flow + separate(self.flow_head(features)), hidden, cell), features
 
 
 class Painter(nn.Module):
@@ -184,16 +197,16 @@ class Painter(nn.Module):
         super().__init__()
         self.stem = Conv(3 + _MIXES, _FINE, 2, 2, bias=False)
         self.lift = Conv(_QUARTER, _FINE, 1)
-        self.body = nn.Sequential(_layer(_FINE, _FINE), _layer(_FINE, _FINE))
-        self.choices_head = _zeroed(Conv(_FINE, 6 * 4, 1))
+        self.body = nn.Sequential(conv_relu(_FINE, _FINE), conv_relu(_FINE, _FINE))
+        self.choices_head = zeroed(Conv(_FINE, 6 * 4, 1))
 
     def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
         key = anchor.log_key
         moved = warp(anchor.key, enlarge(step.memory.flow, 4))
         changes = luma(moved).log() - key, anchor.log_backdrop - key, step.change
-        seen = self.stem(_stack(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4)))
+        seen = self.stem(stack(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4)))
         seen = seen + interpolate(self.lift(step.features), scale_factor=2)
-        choices = _unfold(self.choices_head(seen + self.body(seen)))
+        choices = unfold(self.choices_head(seen + self.body(seen)))
         to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().split(1, dim=1)
         gain, log_error = choices[:, 4:5], choices[:, 5:]
 
@@ -207,96 +220,10 @@ class Painter(nn.Module):
         return light, log_error - 4
 
 
-class Conv(nn.Conv2d):
-    """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(_like(self.weight, x))
-
-
-class ConvLstm(nn.Module):
-    """A ConvLSTM whose four gates share one 3x3 convolution, at under half the usual cost."""
-
-    def __init__(self, inputs: int, hidden: int) -> None:
-        super().__init__()
-        self.mix = _layer(inputs + hidden, inputs)
-        self.gates = Conv(inputs, 4 * hidden, 1)
-
-    def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mixed = self.mix(_stack(x, hidden))
-        write, keep, read, candidate = self.gates(mixed).sigmoid().chunk(4, dim=1)
-        cell = keep * cell + write * (2 * candidate - 1)
-        return mixed, read * cell.tanh(), cell
-
-
-class Modulation(nn.Module):
-    """Scales and shifts each channel by what is known of the camera and the time."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.head = _zeroed(nn.Linear(_CONTEXT, 2 * channels))
-
-    def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        scale, shift = self.head(context).to(x.dtype)[..., None, None].chunk(2, dim=1)
-        return torch.addcmul(shift, x, 1 + scale)
-
-
-class Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.layer = _layer(channels, channels)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.layer(x)
-
-
-class Surroundings(nn.Module):
-    """Tells each place the average of a wide neighbourhood, so that blank areas can move with the rest."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.layer = _layer(channels, channels, size=1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = avg_pool2d(x, (9, 1), 1, (4, 0), count_include_pad=False)
-        return x + self.layer(avg_pool2d(rows, (1, 9), 1, (0, 4), count_include_pad=False))
-
-
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
-    convolution = Conv(inputs, outputs, size, stride, padding=(size - 1) // 2)
-    nn.init.kaiming_normal_(convolution.weight, a=0.5)
-    return nn.Sequential(convolution, nn.ReLU(inplace=True))
-
-
-def _zeroed(layer: nn.Module) -> nn.Module:
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
-    return layer
-
-
-def _like(features: Tensor, planes: Tensor) -> Tensor:
-    return planes.to(features.dtype).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
-
-
-def _separate(features: Tensor) -> Tensor:
-    return features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
-
-
-def _stack(*planes: Tensor) -> Tensor:
-    return torch.cat(planes, dim=1)
-
-
 def _mix(weights: Tensor, planes: Tensor) -> Tensor:
     if torch.compiler.is_compiling():  # Fused, this beats so thin a matrix product on a GPU.
         return (weights[..., None, None] * planes[:, None]).sum(2)
     return (weights @ planes.flatten(2)).unflatten(2, planes.shape[2:])
-
-
-def _unfold(planes: Tensor) -> Tensor:
-    """A pixel shuffle to twice the size, faster than torch's on a CPU."""
-    batch, _, height, width = planes.shape
-    left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
-    return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width).float()
 
 
 def _moved(half: Tensor, flow: Tensor) -> Tensor:

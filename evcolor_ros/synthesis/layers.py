@@ -1,0 +1,91 @@
+"""The building blocks of the network."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
+
+
+class Conv(nn.Conv2d):
+    """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(like(self.weight, x))
+
+
+class ConvLstm(nn.Module):
+    """A ConvLSTM whose four gates share one 3x3 convolution, at under half the usual cost."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.mix = conv_relu(inputs + hidden, inputs)
+        self.gates = Conv(inputs, 4 * hidden, 1)
+
+    def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mixed = self.mix(stack(x, hidden))
+        write, keep, read, candidate = self.gates(mixed).sigmoid().chunk(4, dim=1)
+        cell = keep * cell + write * (2 * candidate - 1)
+        return mixed, read * cell.tanh(), cell
+
+
+class Modulation(nn.Module):
+    """Scales and shifts each channel by what is known of the camera and the time."""
+
+    def __init__(self, channels: int, context: int) -> None:
+        super().__init__()
+        self.head = zeroed(nn.Linear(context, 2 * channels))
+
+    def forward(self, x: Tensor, context: Tensor) -> Tensor:
+        scale, shift = self.head(context).to(x.dtype)[..., None, None].chunk(2, dim=1)
+        return torch.addcmul(shift, x, 1 + scale)
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layer = conv_relu(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.layer(x)
+
+
+class Surroundings(nn.Module):
+    """Tells each place the average of a wide neighbourhood, so that blank areas can move with the rest."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layer = conv_relu(channels, channels, size=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = avg_pool2d(x, (9, 1), 1, (4, 0), count_include_pad=False)
+        return x + self.layer(avg_pool2d(rows, (1, 9), 1, (0, 4), count_include_pad=False))
+
+
+def conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    convolution = Conv(inputs, outputs, size, stride, padding=(size - 1) // 2)
+    nn.init.kaiming_normal_(convolution.weight, a=0.5)
+    return nn.Sequential(convolution, nn.ReLU(inplace=True))
+
+
+def zeroed(layer: nn.Module) -> nn.Module:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def like(features: Tensor, planes: Tensor) -> Tensor:
+    return planes.to(features.dtype).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
+
+
+def separate(features: Tensor) -> Tensor:
+    return features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+
+def unfold(planes: Tensor) -> Tensor:
+    """A pixel shuffle to twice the size, faster than torch's on a CPU."""
+    batch, _, height, width = planes.shape
+    left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
+    return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width).float()
+
+
+def stack(*planes: Tensor) -> Tensor:
+    return torch.cat(planes, dim=1)
