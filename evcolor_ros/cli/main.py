@@ -16,7 +16,7 @@ from evcolor_ros.cli.register import register
 from evcolor_ros.cli.run import demo, run
 from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
-from evcolor_ros.core.errors import InputError, explain_missing
+from evcolor_ros.core.errors import InputError, exit_on_bad_input
 
 COMMANDS: tuple[Callable[..., None], ...] = (info, synthesize, run, demo, convert, register, simulate, train)
 
@@ -25,11 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that no half-written output stays.
         signal.signal(number, signal.default_int_handler)
     try:
-        _parse(arguments)()
-    except (InputError, OSError) as error:
-        sys.exit(f"evcolor: {' '.join(str(error).split())}")
-    except ModuleNotFoundError as error:
-        sys.exit(f"evcolor: {explain_missing(error)}")
+        with exit_on_bad_input("evcolor"):
+            _parse(arguments)()
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -1,7 +1,6 @@
 """A stream of items as the messages of our camera topics, for publishing and for bags."""
 
 from collections.abc import Iterable, Iterator
-from posixpath import dirname, join
 from typing import Literal
 
 from evcolor_ros.codecs.event_cloud import encode_cloud
@@ -17,6 +16,7 @@ from evcolor_ros.codecs.messages import (
     build_time,
     serialize,
 )
+from evcolor_ros.codecs.topics import info_beside
 from evcolor_ros.core.ordering import Windows
 from evcolor_ros.core.stream import SECOND, Events, Frame, Intrinsics, Item, Nanoseconds, Progress, Reset, Trigger
 from evcolor_ros.core.ticks import Playhead
@@ -34,7 +34,7 @@ _INFO_PERIOD = SECOND // 4
 def picture_messages(frame: Frame, topic: str) -> Iterator[Message]:
     """An image and, first, the camera_info beside it."""
     info = encode_camera_info(frame.size, frame.t, frame.frame_id, frame.intrinsics)
-    yield Message(join(dirname(topic), "camera_info"), CAMERA_INFO, frame.t, info)
+    yield Message(info_beside(topic), CAMERA_INFO, frame.t, info)
     yield Message(topic, IMAGE, frame.t, encode_image(frame))
 
 

@@ -1,6 +1,6 @@
 """Which topics of a bag or a live graph hold the events and the key-frames."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from posixpath import basename, dirname, join
 
@@ -28,11 +28,11 @@ class Topics:
 
     @property
     def events_info(self) -> str:
-        return join(dirname(self.events), "camera_info")
+        return info_beside(self.events)
 
     @property
     def keyframes_info(self) -> str | None:
-        return self.keyframes and join(dirname(_uncompressed(self.keyframes)), "camera_info")
+        return self.keyframes and info_beside(_uncompressed(self.keyframes))
 
     @property
     def are_two_cameras(self) -> bool:
@@ -43,17 +43,25 @@ class Topics:
         return join(dirname(self.events), "triggers")
 
 
+def info_beside(topic: str) -> str:
+    return join(dirname(topic), "camera_info")
+
+
 def holds_events(msgtype: str, raw: bytes, ros1: bool) -> bool:
     if msgtype == CLOUD:
         return is_event_cloud(deserialize(raw, CLOUD, ros1))
     return msgtype not in EVENT_PACKETS or deserialize(raw, EVENT_PACKET, ros1).encoding != "trigger"
 
 
-def choose_events(types: Mapping[str, str], named: str | None, probe: Callable[[str], bool]) -> str:
+def event_topics(types: Mapping[str, str], probe: Callable[[str], bool]) -> Iterator[str]:
     """`types` maps topics to message types. `probe` is asked about those of an uncertain type."""
+    return (t for t, kind in types.items() if kind in EVENT_TYPES and (kind not in UNCERTAIN_TYPES or probe(t)))
+
+
+def choose_events(types: Mapping[str, str], named: str | None, probe: Callable[[str], bool]) -> str:
     if named:
         return _named(types, named, (*EVENT_TYPES, IMAGE), "events")
-    found = [t for t, kind in types.items() if kind in EVENT_TYPES and (kind not in UNCERTAIN_TYPES or probe(t))]
+    found = list(event_topics(types, probe))
     if not found:
         raise MissingTopic(f"there is no event topic among {_listed(types)}")
     return _only(_prefer(found, _is_left), "event", "--events-topic, or events:= in a graph")

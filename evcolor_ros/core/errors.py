@@ -1,6 +1,8 @@
 """Errors that users are meant to read."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -25,3 +27,14 @@ def explain_missing(error: ModuleNotFoundError) -> str:
     else:
         remedy = f"Run `{sys.executable} -m pip install {_PIP_NAMES.get(module, module)}`"
     return f"{sys.executable} lacks {module}. {remedy}."
+
+
+@contextmanager
+def exit_on_bad_input(program: str) -> Iterator[None]:
+    """End the program with one line and a non-zero status, where the user can mend the cause."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        sys.exit(f"{program}: {' '.join(str(error).split())}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"{program}: {explain_missing(error)}")

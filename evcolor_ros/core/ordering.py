@@ -106,7 +106,7 @@ class Windows:
         if isinstance(item, Events):
             self._events.put(item)
             return
-        if self._ticks.next is None:
+        if not self._ticks.started:
             earliest = self._events.earliest
             self._ticks.start(item.t if earliest is None else min(item.t, earliest))
         for end in self._ticks.due(item.t):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from evcolor_ros.core.errors import require
 
+_SCRATCH = ".evcolor-"
+
 
 def require_free(path: Path, overwrite: bool) -> None:
     empty_folder = path.is_dir() and not any(path.iterdir())
@@ -26,7 +28,7 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[Path]:
     in_place = target.is_dir()
     replaced = list(target.iterdir()) if in_place else []
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".evcolor-", dir=target if in_place else target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=target if in_place else target.parent) as scratch:
         draft = Path(scratch, target.name)
         yield draft
         if not in_place:
@@ -44,7 +46,7 @@ def require_only(folder: Path, pattern: str) -> None:
     """Even when asked to overwrite a folder, delete nothing but an earlier output, whose names match `pattern`."""
     for entry in folder.iterdir() if folder.is_dir() else ():
         require(
-            re.fullmatch(pattern, entry.name),
+            entry.name.startswith(_SCRATCH) or re.fullmatch(pattern, entry.name),
             f"{folder} holds {entry.name}, which is not an earlier output. Choose an empty or new folder.",
         )
 

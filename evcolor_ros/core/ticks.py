@@ -24,8 +24,8 @@ class Ticks:
         self._index: int | None = None
 
     @property
-    def next(self) -> Nanoseconds | None:
-        return None if self._index is None else math.floor(self._index * self._period)
+    def started(self) -> bool:
+        return self._index is not None
 
     def start(self, t: Nanoseconds) -> None:
         """Go on from the first tick at or after `t`."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from evcolor_ros.codecs.encoder import StreamEncoder
-from evcolor_ros.codecs.topics import EVENT_TYPES, UNCERTAIN_TYPES
+from evcolor_ros.codecs.topics import event_topics
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import explain_missing
 from evcolor_ros.core.stream import Events, Frame
@@ -49,8 +49,7 @@ class Camera(EvcolorNode):
     def _look_for_rival(self) -> None:
         if self._outputs is None:
             self._discovery.refresh()
-            carriers = ((topic, kind) for topic, kind in self._discovery.types.items() if kind in EVENT_TYPES)
-            rivals = (t for t, kind in carriers if kind not in UNCERTAIN_TYPES or self._discovery.holds_events(t))
+            rivals = event_topics(self._discovery.types, self._discovery.holds_events)
             # For good: synthesis stays with the topic it has found, even if that pauses.
             self._rival = self._rival or next(rivals, "")
 

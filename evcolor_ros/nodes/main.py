@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from importlib.resources import files
 
-from evcolor_ros.core.errors import InputError, explain_missing
+from evcolor_ros.core.errors import exit_on_bad_input
 
 
 def run_node(name: str) -> None:
@@ -19,11 +19,8 @@ def run_node(name: str) -> None:
     # Idle worker threads of torch would spin, and starve the graph's other nodes.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
-        _spin(name, stop)
-    except (InputError, OSError) as error:
-        sys.exit(f"evcolor {name}: {' '.join(str(error).split())}")
-    except ModuleNotFoundError as error:
-        sys.exit(f"evcolor {name}: {explain_missing(error)}")
+        with exit_on_bad_input(f"evcolor {name}"):
+            _spin(name, stop)
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the deadly defaults as it exits.
             signal.signal(number, signal.SIG_IGN)

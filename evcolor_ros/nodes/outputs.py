@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from posixpath import dirname, join
 
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from evcolor_ros.codecs.encoder import EVENTS, INFO, TRIGGERS, EventFormat, StreamEncoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, TIME_REFERENCE, Message
+from evcolor_ros.codecs.topics import info_beside
 from evcolor_ros.nodes.base import EvcolorNode, message_class
 
 _EVENT_DEPTH = 200  # Two seconds of windows.
@@ -50,5 +50,5 @@ def camera_topics(encoder: StreamEncoder, frame_size: tuple[int, int] | None) ->
     types = {INFO: CAMERA_INFO, EVENTS: encoder.event_type, TRIGGERS: TIME_REFERENCE}
     if frame_size:
         frames = encoder.frames_topic(frame_size)
-        types |= {join(dirname(frames), "camera_info"): CAMERA_INFO, frames: IMAGE}
+        types |= {info_beside(frames): CAMERA_INFO, frames: IMAGE}
     return types

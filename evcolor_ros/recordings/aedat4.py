@@ -11,13 +11,13 @@ from evcolor_ros.codecs.imu import imu_message
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Events, Frame, Item, Trigger
-from evcolor_ros.recordings.reader import Reader
+from evcolor_ros.recordings.reader import Reader, mid_exposure
 
 _EXTERNAL_RISING, _EXTERNAL_FALLING, _EXTERNAL_PULSE = 1, 2, 3
 
 
 class Aedat4Reader(Reader):
-    """Of a stereo recording, this reads the first camera, which is the left one."""
+    """Of a stereo recording, this reads the first camera."""
 
     format = "AEDAT4"
 
@@ -55,6 +55,5 @@ class Aedat4Reader(Reader):
 
 
 def _frame(frame: dict[str, Any]) -> Frame:
-    start, end, pixels = frame["exposure_begin_t"], frame["exposure_end_t"], frame["pixels"]
-    t = (start + end) * 500 if 0 < start <= end else frame["t"] * 1000
+    t, pixels = mid_exposure(frame["exposure_begin_t"], frame["exposure_end_t"], frame["t"]), frame["pixels"]
     return Frame(t, pixels if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., :3]))

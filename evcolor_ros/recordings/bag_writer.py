@@ -41,7 +41,7 @@ def open_bag(path: Path, overwrite: bool) -> Iterator[Callable[[Message], None]]
     """Write one MCAP file or, for a path with no suffix, an SQLite bag folder. Relative topics go under /evcolor."""
     require_bag_name(path, overwrite)
     with atomic_output(path, overwrite) as draft:
-        require_only(path, r"metadata\.yaml|.*\.db3|\.evcolor-.*")
+        require_only(path, r"metadata\.yaml|.*\.db3")
         folder = draft.parent / "bag" / draft.stem if path.suffix else draft
         storage = StoragePlugin.MCAP if path.suffix else StoragePlugin.SQLITE3
         connections: dict[tuple[str, str], Connection] = {}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evcolor_ros.codecs.event_packet import decode_libcaer
 from evcolor_ros.core.stream import Frame, Item
-from evcolor_ros.recordings.reader import Reader
+from evcolor_ros.recordings.reader import Reader, mid_exposure
 
 _POLARITY, _FRAME = 1, 2
 _HEADER = struct.Struct("<hhiiiiii")
@@ -40,6 +40,6 @@ class DddReader(Reader):
         elif kind == _FRAME:
             for frame in payload[: count * item_size].reshape(count, item_size):
                 _, _, read_out, opened, closed, *_ = _FRAME_HEAD.unpack_from(frame.tobytes())
-                t = (opened + closed) * 500 if 0 < opened <= closed else read_out * 1000
+                t = mid_exposure(opened, closed, read_out)
                 pixels = frame[_FRAME_HEAD.size :].view("<u2").reshape(self.size[::-1])
                 yield Frame(time_base + t, (pixels >> 8).astype(np.uint8))

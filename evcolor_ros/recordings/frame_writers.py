@@ -41,7 +41,7 @@ def _pictures(path: Path, overwrite: bool) -> Iterator[Write]:
         (draft / f"{next(numbers):08d}_{format_time(frame.t)}.png").write_bytes(png.tobytes())
 
     with atomic_output(path, overwrite) as draft:
-        require_only(path, r"\d{8}_-?\d+\.\d{9}\.png|\.evcolor-.*")
+        require_only(path, r"\d{8}_-?\d+\.\d{9}\.png")
         draft.mkdir()
         yield write
 

@@ -61,6 +61,11 @@ def to_nanoseconds(times: NDArray[np.generic], unit: Nanoseconds) -> NDArray[np.
     return np.multiply(microseconds.astype(np.int64), 1000)
 
 
+def mid_exposure(opened_us: int, closed_us: int, otherwise_us: int) -> Nanoseconds:
+    """The middle of a frame's exposure, if the file recorded it."""
+    return (opened_us + closed_us) * 500 if 0 < opened_us <= closed_us else otherwise_us * 1000
+
+
 def smallest_sensor(packets: Iterable[Events]) -> tuple[int, int]:
     """For a file that gives no size: the smallest common sensor that all its events fit on."""
     width = height = 1

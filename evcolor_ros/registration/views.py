@@ -38,8 +38,9 @@ class Views:
         right, bottom = np.minimum((seen.max(axis=0) + margin).round() + 1, frames).astype(int).tolist()
         self.box = np.s_[top:bottom, left:right]
         """The part of the frames that synthesis changes: the box around the event camera's view."""
-        self.box_grid = pixel_grid(frames)[self.box].astype(np.float32)
-        in_events = registration.to_events(pixel_grid(frames)[self.box]).astype(np.float32)
+        box_grid = pixel_grid(frames)[self.box]
+        self.box_grid = box_grid.astype(np.float32)
+        in_events = registration.to_events(box_grid).astype(np.float32)
         self._nearest = in_events.clip(0, np.array(events, np.float32) - 1)
         covered = _inside(in_events, events)
         self._seen = np.where(covered[..., None], self._nearest, np.float32(_NOWHERE))

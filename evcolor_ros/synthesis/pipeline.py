@@ -115,7 +115,7 @@ class Pipeline:
         self._keyframes.append(frame)
         while len(self._keyframes) > 1 and self._keyframes[1].t < frame.t - SECOND:
             self._keyframes.popleft()
-        if isinstance(self._ticks, Ticks) and self._ticks.next is None:
+        if isinstance(self._ticks, Ticks) and not self._ticks.started:
             self._ticks.start(frame.t)
         if self._live and frame.t - (self._keyframes[0].t if self._heard is None else self._heard) > _SILENCE:
             self.halted = "No events are arriving: key-frames pass through unchanged."
