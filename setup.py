@@ -4,7 +4,17 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).resolve().parent
-NODES = ("accumulator", "camera", "monitor", "player", "recorder", "synthesis")
+NODES = (
+    "accumulator",
+    "camera",
+    "flicker_controller",
+    "monitor",
+    "player",
+    "reconstruction",
+    "recorder",
+    "stage",
+    "synthesis",
+)
 
 setup(
     name="evcolor_ros",
@@ -31,6 +41,7 @@ setup(
         "hdf5plugin>=4",
         "numba>=0.56",
         "numpy>=1.21",
+        "pyserial>=3.5",
         "pyyaml>=5.4",
         "rosbags>=0.11",
         "safetensors>=0.4",
@@ -50,8 +61,12 @@ setup(
             "ros-jazzy-diagnostic-msgs",
             "ros-jazzy-rosgraph-msgs",
             "ros-jazzy-sensor-msgs",
+            "ros-jazzy-std-msgs",
+            "ros-jazzy-std-srvs",
         ],
-        "test": ["hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
+        "screen": ["pygame-ce>=2.4"],
+        "train": ["torchmetrics>=1.0"],
+        "test": ["colour-science>=0.4", "hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
     },
     entry_points={
         "console_scripts": [

@@ -8,11 +8,10 @@ import numpy as np
 from evcolor_ros.core.lens import undistort, unrectified
 from evcolor_ros.core.ordering import in_stamp_order
 from evcolor_ros.core.quality import psnr, squared_error
-from evcolor_ros.core.resampling import pixel_grid, sample
+from evcolor_ros.core.resampling import pixel_grid, sample, scaling
 from evcolor_ros.core.stream import MILLISECOND, SECOND, Events, Frame, Image, Item
 from evcolor_ros.registration.fit import register
 from evcolor_ros.registration.model import Camera, Registration
-from evcolor_ros.registration.search import scaling
 from evcolor_ros.simulation.camera import Glimpse, film
 from evcolor_ros.simulation.settings import Simulation
 from evcolor_ros.simulation.street import cached_street, pinhole

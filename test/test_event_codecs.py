@@ -8,10 +8,11 @@ from streams import EPOCH, MS, SECOND, events_at, random_events, ros1_event_arra
 
 from evcolor_ros import Events, InputError, Progress, Trigger
 from evcolor_ros.codecs.decoder import event_decoder
-from evcolor_ros.codecs.encoder import EVENTS, StreamEncoder
+from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.event_array import EVENT_ARRAYS
 from evcolor_ros.codecs.event_frame import encode_counts
 from evcolor_ros.codecs.messages import CLOUD, EVENT_PACKET, IMAGE, serialize
+from evcolor_ros.codecs.names import EVENTS
 
 
 def packet(encoding, words, dtype, time_base=0, seq=0, stamp=0):

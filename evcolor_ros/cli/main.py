@@ -11,6 +11,7 @@ import tyro
 
 import evcolor_ros
 from evcolor_ros.cli.convert import convert, simulate
+from evcolor_ros.cli.flicker import calibrate, reconstruct
 from evcolor_ros.cli.info import info
 from evcolor_ros.cli.register import register
 from evcolor_ros.cli.run import demo, run
@@ -19,6 +20,7 @@ from evcolor_ros.cli.train import train
 from evcolor_ros.core.errors import InputError, exit_on_bad_input
 
 COMMANDS: tuple[Callable[..., None], ...] = (info, synthesize, run, demo, convert, register, simulate, train)
+FLICKER_COMMANDS: tuple[Callable[..., None], ...] = (calibrate, reconstruct)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,13 +39,21 @@ def _parse(arguments: Sequence[str] | None) -> Callable[[], None]:
     def deferred(command: Callable[..., None]) -> Callable[..., Callable[[], None]]:
         return wraps(command)(lambda *values, **named: partial(command, *values, **named))
 
+    def flicker() -> None:
+        """Colour from a flickering light: `flicker calibrate` and `flicker reconstruct`."""
+
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    group = words.pop(0) if words[:1] == [flicker.__name__] else ""
     try:
         with redirect_stderr(io.StringIO()) as complaint:
             return tyro.extras.subcommand_cli_from_dict(
-                {command.__name__: deferred(command) for command in COMMANDS},
-                prog="evcolor",
-                description=evcolor_ros.__doc__,
-                args=arguments,
+                {
+                    command.__name__: deferred(command)
+                    for command in (FLICKER_COMMANDS if group else (*COMMANDS, flicker))
+                },
+                prog=f"evcolor {group}".strip(),
+                description=flicker.__doc__ if group else evcolor_ros.__doc__,
+                args=words,
                 config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
             )
     except SystemExit as stop:

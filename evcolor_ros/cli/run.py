@@ -8,7 +8,7 @@ from evcolor_ros.core.output import require_free
 from evcolor_ros.nodes import graphs
 
 
-def run(graph: Literal["car_synthesis", "record"], arguments: tuple[str, ...] = (), /) -> None:
+def run(graph: Literal["car_synthesis", "flicker_capture", "record"], arguments: tuple[str, ...] = (), /) -> None:
     """Start a ROS graph, as `ros2 launch` would.
 
     Args:

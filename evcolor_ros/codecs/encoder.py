@@ -16,15 +16,12 @@ from evcolor_ros.codecs.messages import (
     build_time,
     serialize,
 )
-from evcolor_ros.codecs.topics import info_beside
+from evcolor_ros.codecs.names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
 from evcolor_ros.core.ordering import Windows
 from evcolor_ros.core.stream import SECOND, Events, Frame, Intrinsics, Item, Nanoseconds, Progress, Reset, Trigger
 from evcolor_ros.core.ticks import Playhead
 
 EventFormat = Literal["cloud", "event_packet"]
-
-EVENTS, INFO, TRIGGERS = "camera/events", "camera/camera_info", "camera/triggers"
-OWN_FRAMES, OTHER_FRAMES = "camera/image_raw", "rgb_camera/image_raw"
 
 _WINDOW_RATE = 100
 _MAX_EVENTS = 40_000  # Best-effort subscribers lose messages above half a megabyte.

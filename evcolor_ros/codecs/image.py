@@ -52,6 +52,10 @@ def decode_picture(file: NDArray[np.uint8]) -> Image:
     return _convert(image, cv2.COLOR_BGR2RGB if image.ndim == 3 else None)
 
 
+def encode_png(image: Image) -> bytes:
+    return cv2.imencode(".png", _convert(image, cv2.COLOR_RGB2BGR if image.ndim == 3 else None))[1].tobytes()
+
+
 def pixels_of(message: Any, channels: int, bits: int) -> NDArray[Any]:
     """An image message's samples as (height, width, channels), without the padding of its rows."""
     require_size(message.width, message.height)

@@ -8,6 +8,7 @@ from evcolor_ros.codecs.event_array import EVENT_ARRAYS
 from evcolor_ros.codecs.event_cloud import is_event_cloud
 from evcolor_ros.codecs.event_packet import EVENT_PACKETS
 from evcolor_ros.codecs.messages import CLOUD, COMPRESSED_IMAGE, EVENT_PACKET, IMAGE, deserialize
+from evcolor_ros.codecs.names import info_beside
 from evcolor_ros.core.errors import InputError, require
 
 EVENT_TYPES = (*EVENT_ARRAYS, *EVENT_PACKETS, CLOUD)
@@ -41,10 +42,6 @@ class Topics:
     @property
     def triggers(self) -> str:
         return join(dirname(self.events), "triggers")
-
-
-def info_beside(topic: str) -> str:
-    return join(dirname(topic), "camera_info")
 
 
 def holds_events(msgtype: str, raw: bytes, ros1: bool) -> bool:

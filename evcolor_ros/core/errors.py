@@ -14,7 +14,13 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-_PIP_NAMES = {"cv2": "opencv-python-headless", "dv_processing": "dv-processing", "yaml": "pyyaml"}
+_PIP_NAMES = {
+    "cv2": "opencv-python-headless",
+    "dv_processing": "dv-processing",
+    "pygame": "pygame-ce",
+    "serial": "pyserial",
+    "yaml": "pyyaml",
+}
 
 
 def explain_missing(error: ModuleNotFoundError) -> str:

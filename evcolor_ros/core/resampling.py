@@ -17,3 +17,8 @@ def sample(planes: NDArray[Any], points: NDArray[np.floating], *, extend: bool, 
     border, positions = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT, np.ascontiguousarray(points, "f4")
     kernel = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
     return cv2.remap(planes, positions, None, kernel, None, border)  # type: ignore[call-overload]
+
+
+def scaling(factor: float) -> NDArray[np.float64]:
+    """What cv2.resize does to pixel coordinates."""
+    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])

@@ -1,1 +1,1 @@
-"""Physical cameras."""
+"""Physical cameras and lights."""

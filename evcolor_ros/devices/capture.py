@@ -28,7 +28,7 @@ class Capture:
     def __init__(self, inputs: list[Any], settings: CameraSettings) -> None:
         self._inputs, self._settings = inputs, settings
         self._events: Any = next((source for source in inputs if source.isEventStreamAvailable()), None)
-        self._frames = next((source for source in inputs if source.isFrameStreamAvailable()), None)
+        self._frames = next((s for s in inputs if settings.frames and s.isFrameStreamAvailable()), None)
         self._triggers = next((s for s in inputs if settings.triggers and s.isTriggerStreamAvailable()), None)
         if self._events is None:
             raise InputError("None of the camera's streams holds events.")

@@ -46,6 +46,8 @@ def configure(camera: Any, settings: CameraSettings) -> None:
         getattr(camera, method)(*values)
 
     camera.setTimeInterval(timedelta(milliseconds=5))
+    if camera.isFrameStreamAvailable() and not settings.frames:
+        call("frames", "setFramesRunning", False)
     if camera.isFrameStreamAvailable() or settings.exposure_ms:
         call("exposure", "setAutoExposure", not settings.exposure_ms)
     if settings.exposure_ms:

@@ -63,7 +63,5 @@ class Accumulator(EvcolorNode):
         counts, frame_id = np.zeros((*self._inputs.size[::-1], 2), np.int32), self._settings.frame_id
         count_events(events, counts)
         self._frames += 1
-        if self._outputs.listeners(f"{folder}/counts"):
-            self._outputs.publish(f"{folder}/counts", encode_counts(counts, end, frame_id))
-        if self._outputs.listeners(f"{folder}/picture"):
-            self._outputs.publish(f"{folder}/picture", encode_image(Frame(end, draw_counts(counts), frame_id)))
+        self._outputs.offer(f"{folder}/counts", lambda: encode_counts(counts, end, frame_id))
+        self._outputs.offer(f"{folder}/picture", lambda: encode_image(Frame(end, draw_counts(counts), frame_id)))

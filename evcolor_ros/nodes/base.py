@@ -2,17 +2,20 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
+from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.settings import Settings, build_settings
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -23,6 +26,22 @@ class Status:
     level: bytes
     message: str
     values: Mapping[str, object] = field(default_factory=dict)
+
+
+class Pace:
+    """The rate of a node's outputs and how long they took, since the last report."""
+
+    def __init__(self) -> None:
+        self._since = time.monotonic()
+        self._latencies: list[float] = []
+
+    def note(self, latency_s: float) -> None:
+        self._latencies.append(latency_s)
+
+    def report(self) -> dict[str, float]:
+        since, latencies, self._since, self._latencies = self._since, self._latencies, time.monotonic(), []
+        rate = round(len(latencies) / (self._since - since), 1)
+        return {"rate": rate, "worst latency ms": round(1000 * max(latencies, default=0), 1)}
 
 
 class EvcolorNode(Node):  # type: ignore[misc]
@@ -41,13 +60,35 @@ class EvcolorNode(Node):  # type: ignore[misc]
     def status(self) -> Status:
         raise NotImplementedError
 
-    def declare(self, kind: type[Settings]) -> Settings:
-        """Declare a parameter for each field of a settings dataclass, and return their values."""
+    def declare(
+        self, kind: type[Settings], changeable: tuple[str, ...] = (), changed: Callable[[Settings], None] | None = None
+    ) -> Settings:
+        """Declare a parameter for each field of a settings dataclass, and return their values.
+
+        Only the `changeable` ones can be set later. `changed` is then called with all the new values.
+        """
         values = {}
         for setting in fields(kind):  # type: ignore[arg-type]
-            descriptor = ParameterDescriptor(dynamic_typing=True, read_only=True)
+            descriptor = ParameterDescriptor(dynamic_typing=True, read_only=setting.name not in changeable)
             values[setting.name] = self.declare_parameter(setting.name, _plain(setting.default), descriptor).value
+
+        def consider(parameters: list[Any]) -> SetParametersResult:
+            new = {parameter.name: parameter.value for parameter in parameters if parameter.name in changeable}
+            try:
+                if new and changed:
+                    changed(build_settings(kind, values | new))
+            except InputError as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            values.update(new)
+            return SetParametersResult(successful=True)
+
+        if changeable:
+            self.add_on_set_parameters_callback(consider)
         return build_settings(kind, values)
+
+    def fail(self, error: Exception) -> None:
+        self.failure = error
+        self.stop.set()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer that fires even under use_sim_time with no /clock."""
@@ -60,8 +101,7 @@ class EvcolorNode(Node):  # type: ignore[misc]
             try:
                 job()
             except Exception as error:
-                self.failure = error
-                self.stop.set()
+                self.fail(error)
 
         thread = threading.Thread(target=guarded, daemon=True)
         thread.start()
@@ -108,4 +148,4 @@ class _ToRosLog(logging.Handler):
 def _plain(default: object) -> object:
     if default is None or default == ():
         return ""
-    return list(default) if isinstance(default, tuple) else default
+    return list(default) if isinstance(default, tuple) else str(default) if isinstance(default, Path) else default

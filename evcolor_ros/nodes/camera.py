@@ -14,6 +14,7 @@ from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.devices.settings import CameraSettings
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.discovery import Discovery
+from evcolor_ros.nodes.facts import CAMERA_SETUP, teller
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
 
 _RETRY_S = 0.5
@@ -34,6 +35,7 @@ class Camera(EvcolorNode):
         self._event_format = self.declare(EventOutputSettings).event_format
         self._outputs: Outputs | None = None
         self._state, self._counts = Status(OK, "Looking for a camera."), Counter[str]()
+        self._tell = teller(self, CAMERA_SETUP)
         self._discovery, self._rival = Discovery(self), ""
         if self._settings.standby:
             self.every(0.2, self._look_for_rival)
@@ -78,6 +80,7 @@ class Camera(EvcolorNode):
             self._outputs = Outputs(self, topics)
         self._state = Status(OK, f"Streaming from {capture.name}.")
         self._counts["connections"] += 1
+        self._tell(camera=capture.name, biases=",".join(sorted(self._device.biases)))
         for item in capture.read(clock, lambda: self.get_clock().now().nanoseconds, lambda: not self.stop.is_set()):
             if isinstance(item, Events):
                 self._counts["events"] += len(item)

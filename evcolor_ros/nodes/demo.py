@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from sensor_msgs.msg import Image
 
-from evcolor_ros.codecs.encoder import OWN_FRAMES
 from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import IMAGE
+from evcolor_ros.codecs.names import OWN_FRAMES
 from evcolor_ros.core.quality import psnr, squared_error
 from evcolor_ros.core.stream import SECOND, Frame
 from evcolor_ros.nodes.base import OK, EvcolorNode, Status

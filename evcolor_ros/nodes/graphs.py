@@ -2,11 +2,14 @@
 
 import json
 import re
+import tempfile
+import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from evcolor_ros.codecs.names import EVENTS, OTHER_FRAMES, info_beside
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import require_free
 from evcolor_ros.core.settings import build_settings
@@ -53,6 +56,25 @@ class SynthesisArguments(SourceArguments):
 
 
 @dataclass(frozen=True)
+class FlickerArguments(SourceArguments):
+    calibration: Path | None = _argument("The colour calibration to use, or for the calibrate service to make.")
+    lens: Path | None = _argument("The camera's camera_info YAML file.")
+    light: Literal["arduino", "adalight", "screen"] | None = _argument("arduino (the default), adalight or screen.")
+    port: str | None = _argument("The light's serial port.")
+    leds: int | None = _argument("How many LEDs an Adalight device has.")
+    pattern: str | None = _argument("A YAML file, fast, medium, slow or paper. By default the fastest that fits.")
+    start: bool | None = _argument("Start the light at once. Flashing light can cause seizures.")
+    duration: float | None = _argument("How many seconds a start lasts. The default is 60; 0 is until stopped.")
+    threshold: float | None = _argument("The sensor's contrast threshold, for choosing the pattern. By default 0.2.")
+    readout_rate: float | None = _argument("The sensor's most events per second. By default, judged by its size.")
+    biases: str | None = _argument("The camera's biases, such as On=5:255,Off=4:0.")
+    triggers: bool | None = _argument("The light's sync pin is wired to the camera's trigger input.")
+    reference: str | None = _argument("The image topic of a colour camera, for photos to calibrate against.")
+    snapshots: Path | None = _argument("The folder for snapshots.")
+    scene: Path | None = _argument("With source:=sim, a picture to look at instead of a ColorChecker.")
+
+
+@dataclass(frozen=True)
 class NodeSpec:
     executable: str
     ros_arguments: tuple[str, ...]
@@ -61,7 +83,7 @@ class NodeSpec:
 def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
     a, registered = arguments, arguments.registration is not None
     sources, events, keyframes = _sources(a, registered, consumers=1 + bool(a.record), needs_frames=True)
-    settings = {name: getattr(a, name) for name in ("rate", "keyframe_every", "registration", "weights")}
+    settings = _pick(a, "rate", "keyframe_every", "registration", "weights")
     nodes = [
         *sources,
         _node("accumulator", a, events=events, rates=a.event_rates),
@@ -78,6 +100,30 @@ def record(arguments: SourceArguments) -> list[NodeSpec]:
     return [*sources, _node("recorder", arguments, events=events, keyframes=keyframes, out=arguments.record)]
 
 
+def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
+    a = arguments
+    if a.source == "sim":
+        require(not (a.port or a.light), "With source:=sim the light is simulated too. Leave out port and light.")
+        port = Path(tempfile.gettempdir(), f"evcolor-light-{uuid.uuid4()}")
+        a = replace(a, port=str(port), threshold=a.threshold or 0.3)
+        sources, events = [_node("stage", a, **_pick(a, "port", "scene", "event_format"))], EVENTS
+    else:
+        camera = {"frames": False, "calibration": a.lens, **_pick(a, "biases", "triggers")}
+        sources, events, _ = _sources(a, False, consumers=1 + bool(a.record), needs_frames=False, camera=camera)
+    shared = _pick(a, "pattern", "calibration", "readout_rate")
+    nodes = [*sources, _node("reconstruction", a, events=events, **shared, **_pick(a, "reference", "snapshots"))]
+    if a.port or a.light or a.start or a.source in (None, "camera"):
+        require(
+            a.port or a.light == "screen" or a.params_file, "Name the light's serial port, such as port:=/dev/ttyACM0."
+        )
+        own = _pick(a, "light", "port", "leds", "start", "duration", "threshold")
+        info = events and info_beside(events)
+        nodes.append(_node("flicker_controller", a, camera_info=info, **shared, **own))
+    if a.record:
+        nodes.append(_node("recorder", a, events=events, keyframes=a.reference, out=a.record))
+    return nodes
+
+
 def demo(source: Path, rate: float, out: Path) -> list[NodeSpec]:
     arguments = SynthesisArguments(source=str(source.absolute()), rate=rate, keyframe_every=6)
     return [*car_synthesis(arguments), _node("demo", arguments, out=out)]
@@ -85,6 +131,7 @@ def demo(source: Path, rate: float, out: Path) -> list[NodeSpec]:
 
 GRAPHS: dict[str, tuple[type[SourceArguments], Callable[[Any], list[NodeSpec]]]] = {
     "car_synthesis": (SynthesisArguments, car_synthesis),
+    "flicker_capture": (FlickerArguments, flicker_capture),
     "record": (SourceArguments, record),
 }
 
@@ -95,17 +142,17 @@ def build(graph: str, arguments: Mapping[str, str]) -> list[NodeSpec]:
 
 
 def _sources(
-    a: SourceArguments, registered: bool, consumers: int, needs_frames: bool
+    a: SourceArguments, registered: bool, consumers: int, needs_frames: bool, camera: Mapping[str, object] | None = None
 ) -> tuple[list[NodeSpec], str | None, str | None]:
     """The nodes that supply the data, and the event and image topics for the rest to follow."""
     source = a.source or ("topics" if a.events else "camera" if a.serial or a.address else None)
     if source == "topics":
         return [], a.events, a.keyframes
     if source in ("camera", None):
-        settings = {name: getattr(a, name) for name in ("serial", "address", "calibration", "event_format")}
-        return [_node("camera", a, standby=source is None, **settings)], source and "camera/events", a.keyframes
+        settings = {**_pick(a, "serial", "address", "calibration", "event_format"), **(camera or {})}
+        return [_node("camera", a, standby=source is None, **settings)], source and EVENTS, a.keyframes
     require(source == "sim" or Path(source).expanduser().exists(), f"{source}: no such file or folder.")
-    settings = {name: getattr(a, name) for name in ("source", "loop", "speed", "clock", "event_format")}
+    settings = _pick(a, "source", "loop", "speed", "clock", "event_format")
     player = _node(
         "player",
         a,
@@ -116,7 +163,11 @@ def _sources(
         subscribers=consumers,
         **settings,
     )
-    return [player], "camera/events", "rgb_camera/image_raw" if registered else None
+    return [player], EVENTS, OTHER_FRAMES if registered else None
+
+
+def _pick(arguments: SourceArguments, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names}
 
 
 def _node(executable: str, arguments: SourceArguments, **parameters: object) -> NodeSpec:

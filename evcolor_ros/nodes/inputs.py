@@ -53,13 +53,17 @@ class Inputs:
         self._timeline = Timeline()
         self.decoder: StreamDecoder | None = None
         self.waiting_for: str | None = "looking for topics"
-        self.undecodable = 0
+        self._undecodable = 0
         node.every(0.2, self._connect)
 
     @property
     def is_directed(self) -> bool:
         """Whether the event topic is known, by name or by discovery."""
         return bool(self._events or self.decoder)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"messages undecodable": self._undecodable, "stray stamps": self._timeline.strays}
 
     @property
     def size(self) -> tuple[int, int]:
@@ -125,7 +129,7 @@ class Inputs:
         try:
             items = list(self.decoder.decode(topic, self._types[topic], raw))
         except InputError as error:
-            self.undecodable += 1
+            self._undecodable += 1
             self._node.get_logger().error(f"Ignoring a message on {topic}: {error}.", throttle_duration_sec=5)
             return
         if self.decoder.size is not None:

@@ -13,7 +13,7 @@ from evcolor_ros.core.errors import exit_on_bad_input
 
 def run_node(name: str) -> None:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     _use_our_dds_profile()
     # Idle worker threads of torch would spin, and starve the graph's other nodes.
@@ -22,7 +22,11 @@ def run_node(name: str) -> None:
         with exit_on_bad_input(f"evcolor {name}"):
             _spin(name, stop)
     finally:
-        for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the deadly defaults as it exits.
+        for number in (
+            signal.SIGINT,
+            signal.SIGTERM,
+            signal.SIGHUP,
+        ):  # Python restores the deadly defaults as it exits.
             signal.signal(number, signal.SIG_IGN)
 
 
@@ -32,7 +36,7 @@ def _spin(name: str, stop: threading.Event) -> None:
     from rclpy.signals import SignalHandlerOptions
 
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node = getattr(import_module(f"evcolor_ros.nodes.{name}"), name.capitalize())(name, stop)
+    node = getattr(import_module(f"evcolor_ros.nodes.{name}"), name.title().replace("_", ""))(name, stop)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
@@ -55,9 +59,12 @@ def _use_our_dds_profile() -> None:
 
 accumulator = partial(run_node, "accumulator")
 camera = partial(run_node, "camera")
+flicker_controller = partial(run_node, "flicker_controller")
 monitor = partial(run_node, "monitor")
 player = partial(run_node, "player")
+reconstruction = partial(run_node, "reconstruction")
 recorder = partial(run_node, "recorder")
+stage = partial(run_node, "stage")
 synthesis = partial(run_node, "synthesis")
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 from torchmetrics.functional.image import structural_similarity_index_measure
 
-from evcolor_ros.codecs.encoder import OWN_FRAMES
+from evcolor_ros.codecs.names import OWN_FRAMES
 from evcolor_ros.core.quality import psnr, squared_error
 from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
 

@@ -1,13 +1,13 @@
 """Output topics, published as the bytes that the codecs make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
-from evcolor_ros.codecs.encoder import EVENTS, INFO, TRIGGERS, EventFormat, StreamEncoder
+from evcolor_ros.codecs.encoder import EventFormat, StreamEncoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, TIME_REFERENCE, Message
-from evcolor_ros.codecs.topics import info_beside
+from evcolor_ros.codecs.names import EVENTS, INFO, TRIGGERS, info_beside
 from evcolor_ros.nodes.base import EvcolorNode, message_class
 
 _EVENT_DEPTH = 200  # Two seconds of windows.
@@ -39,6 +39,11 @@ class Outputs:
 
     def publish(self, topic: str, raw: bytes) -> None:
         self._publishers[topic].publish(raw)
+
+    def offer(self, topic: str, make: Callable[[], bytes]) -> None:
+        """Make and publish a message only if someone listens."""
+        if self.listeners(topic):
+            self.publish(topic, make())
 
     def send(self, messages: Iterable[Message]) -> None:
         for message in messages:

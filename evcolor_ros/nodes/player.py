@@ -11,8 +11,9 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
-from evcolor_ros.codecs.encoder import EVENTS, StreamEncoder
+from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import Message, peek_stamp
+from evcolor_ros.codecs.names import EVENTS
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import SECOND, Item, Reset
 from evcolor_ros.nodes.base import OK, EvcolorNode, Status

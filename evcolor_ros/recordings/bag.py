@@ -25,7 +25,7 @@ Wanted = Callable[[str, str], bool]
 
 class BagReader(Reader):
     def __init__(self, path: Path, reading: Reading, other_camera: bool) -> None:
-        self._path, self._ros1 = path, path.suffix == ".bag"
+        self._path, self._ros1 = path, path.suffix.lower() == ".bag"
         self.format = "ROS 1 bag" if self._ros1 else "ROS 2 bag"
         with self._open(_CAMERA_TYPES) as parts:
             connections = [connection for part in parts for connection in part.connections]

@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 
 from evcolor_ros.codecs.encoder import picture_messages
+from evcolor_ros.codecs.image import encode_png
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import atomic_output, require_only
 from evcolor_ros.core.stream import SECOND, Frame, Nanoseconds, format_time
@@ -37,8 +37,7 @@ def _pictures(path: Path, overwrite: bool) -> Iterator[Write]:
     numbers = count()
 
     def write(frame: Frame) -> None:
-        _, png = cv2.imencode(".png", cv2.cvtColor(frame.image, cv2.COLOR_RGB2BGR))
-        (draft / f"{next(numbers):08d}_{format_time(frame.t)}.png").write_bytes(png.tobytes())
+        (draft / f"{next(numbers):08d}_{format_time(frame.t)}.png").write_bytes(encode_png(frame.image))
 
     with atomic_output(path, overwrite) as draft:
         require_only(path, r"\d{8}_-?\d+\.\d{9}\.png")

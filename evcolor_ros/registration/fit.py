@@ -12,11 +12,11 @@ from scipy.optimize import least_squares
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.lens import Points, distort, undistort
-from evcolor_ros.core.resampling import pixel_grid, sample
+from evcolor_ros.core.resampling import pixel_grid, sample, scaling
 from evcolor_ros.core.stream import MILLISECOND, Intrinsics, Item
 from evcolor_ros.registration.evidence import Evidence, band_pass
 from evcolor_ros.registration.model import Camera, Registration, project
-from evcolor_ros.registration.search import scaling, search
+from evcolor_ros.registration.search import search
 
 MIN_CORRELATION, MAX_RESIDUAL_PX = 0.5, 1.5
 

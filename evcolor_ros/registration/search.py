@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from evcolor_ros.core.resampling import scaling
 from evcolor_ros.core.stream import MILLISECOND, Nanoseconds
 from evcolor_ros.registration.evidence import MAX_DELAY, Evidence, Planes, band_pass
 
@@ -48,11 +49,6 @@ def search(evidence: Evidence) -> tuple[NDArray[np.float64], Nanoseconds]:
                 similarity = np.linalg.inv(placing @ scaling(shrink * evidence.shrink)) @ to_canvas
                 best = scores[delay, y, x], similarity, int(_DELAYS[delay])
     return best[1:]
-
-
-def scaling(factor: float) -> NDArray[np.float64]:
-    """What cv2.resize does to pixel coordinates."""
-    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
 
 
 def _shrunk(planes: Planes, factor: float) -> Planes:

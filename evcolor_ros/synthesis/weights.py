@@ -6,26 +6,16 @@ from pathlib import Path
 import torch
 
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.stored import Arrays, StoredFormat
+from evcolor_ros.core.stored import StoredFormat
+from evcolor_ros.core.tensors import restore
 from evcolor_ros.synthesis.network import Network
 
 WEIGHTS = StoredFormat("evcolor synthesis weights", version=1)
 SHIPPED = Path(str(files("evcolor_ros") / "models" / "synthesis.safetensors"))
 
 
-def to_arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
-    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
-
-
 def load_network(path: Path) -> Network:
-    arrays, _ = WEIGHTS.load(path)
-    with torch.random.fork_rng(devices=[]):  # Initialising the layers must not disturb the caller's seed.
-        network = Network()
-    try:
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-    except RuntimeError as error:
-        raise InputError(f"{path} holds weights that do not fit the network.") from error
-    return network
+    return restore(Network, WEIGHTS.load(path)[0], path)
 
 
 def choose_device(name: str) -> torch.device:

@@ -13,8 +13,9 @@ from torch import Tensor
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import require_free
 from evcolor_ros.core.stored import StoredFormat
+from evcolor_ros.core.tensors import to_arrays
 from evcolor_ros.synthesis.network import Network
-from evcolor_ros.synthesis.weights import WEIGHTS, choose_device, to_arrays
+from evcolor_ros.synthesis.weights import WEIGHTS, choose_device
 from evcolor_ros.training.episodes import Episodes, simulate_episodes
 from evcolor_ros.training.loss import EpisodeLoss
 from evcolor_ros.training.materials import gather_materials

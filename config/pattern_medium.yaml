@@ -1,0 +1,7 @@
+# Five pictures a second, with no dimming.
+version: 1
+steps:
+  - {rgb: [1, 0, 0], ms: 48}
+  - {rgb: [0, 1, 0], ms: 48}
+  - {rgb: [0, 0, 1], ms: 48}
+  - {rgb: [1, 1, 1], ms: 56}

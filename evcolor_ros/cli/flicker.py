@@ -1,0 +1,97 @@
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.output import require_apart, require_free
+from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
+from evcolor_ros.recordings.settings import Reading
+
+
+def calibrate(
+    recordings: tuple[Path, ...],
+    /,
+    fitting: Fitting,
+    equipment: Equipment,
+    readout: Readout,
+    reading: Reading,
+    *,
+    pattern: str,
+    out: Path,
+    reference: tuple[Path, ...] = (),
+    overwrite: bool = False,
+) -> None:
+    """Learn how a rig sees colour, from still scenes under its flickering light.
+
+    Args:
+        recordings: One or more scenes, each a few cycles long.
+        pattern: What the light played: a YAML file, or fast, medium, slow or paper.
+        out: The calibration file to write.
+        reference: A photo of each scene, in the same order. With none, each scene must show a ColorChecker.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.core.pattern import Pattern
+    from evcolor_ros.flicker.readout import readout_rate
+    from evcolor_ros.flicker.rig import Rig
+    from evcolor_ros.recordings.reader import read_picture
+    from evcolor_ros.recordings.recording import open_recording
+
+    require(recordings, "Name a recording to calibrate on.")
+    require(
+        len(reference) in (0, len(recordings)),
+        f"There are {len(reference)} photos for {len(recordings)} recordings. Give one for each, or none.",
+    )
+    for source in (*recordings, *reference, Path(pattern)):
+        require_apart(source, out)
+    require_free(out, overwrite)
+    sources = [open_recording(path, **asdict(reading)) for path in recordings]
+    size = sources[0].size
+    require(all(source.size == size for source in sources), "The recordings are from sensors of different sizes.")
+    rig = Rig(Pattern.load(pattern), size, readout_rate(size, readout.readout_rate), **asdict(equipment))
+    photos = [read_picture(path) for path in reference] or [None] * len(sources)
+
+    from evcolor_ros.flicker import calibrate as fit  # Last, so that bad input need not wait for torch.
+
+    sittings = [fit.Sitting(source.name, source, photo) for source, photo in zip(sources, photos, strict=True)]
+    calibration = fit.calibrate(sittings, rig, fitting)
+    calibration.save(out, overwrite)
+    print(f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}.\nWrote {out}")
+
+
+def reconstruct(
+    recording: Path,
+    /,
+    equipment: Equipment,
+    reading: Reading,
+    *,
+    calibration: Path,
+    out: Path,
+    overwrite: bool = False,
+) -> None:
+    """Make a colour picture from each cycle of the light.
+
+    Args:
+        recording: Anything that `evcolor info` reads.
+        calibration: The file from `evcolor flicker calibrate`.
+        out: A folder for PNG files, an .mp4 file or an .mcap bag.
+        overwrite: Replace an existing output.
+    """
+    from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.core.stream import SECOND, Frame
+    from evcolor_ros.flicker.rig import Rig
+    from evcolor_ros.recordings.frame_writers import open_frames
+    from evcolor_ros.recordings.recording import open_recording
+
+    for path in (recording, calibration):
+        require_apart(path, out)
+    source, rig = open_recording(recording, **asdict(reading)), Rig.calibrated_in(calibration)
+    rig.require_like(replace(rig, size=source.size, **asdict(equipment)))
+    with open_frames(out, overwrite, SECOND / rig.pattern.period) as write:
+        from evcolor_ros.flicker.reconstructor import Reconstructor
+
+        reconstructor = Reconstructor(*source.size, calibration)
+        for picture in reconstructor.run(with_progress(source, source.reader.duration)):
+            write(Frame(picture.t, picture.image, intrinsics=source.reader.intrinsics))
+        frames = reconstructor.counts.pop("frames", 0)
+        require(frames, f"{recording} gives no picture. {reconstructor.last_refusal}")
+    left_out = "".join(f", and left out {count} {reason}" for reason, count in reconstructor.counts.items())
+    print(f"Wrote {frames} frames to {out}{left_out}")

@@ -1,0 +1,41 @@
+"""sRGB, and the chart whose colours everyone knows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evcolor_ros.core.stream import Image
+
+COLOR_CHECKER = np.array(
+    [
+        [(115, 82, 68), (194, 150, 130), (98, 122, 157), (87, 108, 67), (133, 128, 177), (103, 189, 170)],
+        [(214, 126, 44), (80, 91, 166), (193, 90, 99), (94, 60, 108), (157, 188, 64), (224, 163, 46)],
+        [(56, 61, 150), (70, 148, 73), (175, 54, 60), (231, 199, 31), (187, 86, 149), (8, 133, 161)],
+        [(243, 243, 242), (200, 200, 200), (160, 160, 160), (122, 122, 121), (85, 85, 85), (52, 52, 52)],
+    ],
+    np.uint8,
+)
+"""The maker's sRGB values for the 24 patches."""
+
+
+def to_linear(srgb: NDArray[Any]) -> NDArray[np.float32]:
+    """Both run from 0 to 1, and on beyond white."""
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.abs(srgb) + 0.055) / 1.055) ** 2.4).astype(np.float32)
+
+
+def to_srgb(linear: NDArray[Any]) -> NDArray[np.float32]:
+    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * np.abs(linear) ** (1 / 2.4) - 0.055).astype(np.float32)
+
+
+def to_bytes(srgb: NDArray[Any]) -> Image:
+    return (srgb * 255 + 0.5).clip(0, 255).astype(np.uint8)
+
+
+def chart(patches: NDArray[Any], frame: Any, side: int = 40) -> NDArray[Any]:
+    """A picture of rows of patches, each `side` pixels with its share of the `frame` between them."""
+    gap = side // 14
+    inside = (np.arange(side) >= gap) & (np.arange(side) < side - gap)
+    rows, columns = (np.tile(inside, count) for count in patches.shape[:2])
+    filled = patches.repeat(side, axis=0).repeat(side, axis=1)
+    return np.where((rows[:, None] & columns)[..., None], filled, frame).astype(patches.dtype)

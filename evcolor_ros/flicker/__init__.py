@@ -1,0 +1,1 @@
+"""Colour from a monochrome event camera and a flickering RGB light."""

@@ -1,0 +1,31 @@
+"""Events summed into frames, as both estimators of Cohen et al. take them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evcolor_ros.core.accumulation import count_events
+from evcolor_ros.core.pattern import Pattern
+from evcolor_ros.core.stream import SECOND, Events, Nanoseconds
+
+FRAMES_PER_FLASH = 32
+_FRAME_RATE = 600
+
+
+def flashes(pattern: Pattern) -> list[int]:
+    return [step for step, colour in enumerate(pattern.colours) if any(colour)]
+
+
+def frame_length(pattern: Pattern) -> Nanoseconds:
+    """The paper's, unless a step is too short for all its frames."""
+    return min(SECOND // _FRAME_RATE, min(pattern.durations) // FRAMES_PER_FLASH)
+
+
+def pseudo_frames(
+    events: Events, size: tuple[int, int], start: Nanoseconds, length: Nanoseconds, frames: int
+) -> NDArray[np.float32]:
+    """Sums of polarities, with shape (frames, height, width)."""
+    counts = np.zeros((frames, size[1], size[0], 2), np.int32)
+    marks = events.t.searchsorted(start + length * np.arange(frames + 1))
+    for frame, first, last in zip(counts, marks, marks[1:], strict=False):
+        count_events(events[first:last], frame)
+    return np.subtract(counts[..., 0], counts[..., 1], dtype=np.float32)

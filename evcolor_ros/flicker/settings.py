@@ -1,0 +1,48 @@
+"""The settings of colour from flicker, shared by the command line and the nodes. Importing this is quick."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evcolor_ros.core.errors import require
+
+EstimatorName = Literal["timing", "linear", "cnn"]
+
+
+@dataclass(frozen=True)
+class Fitting:
+    estimator: EstimatorName = "timing"
+    """Ours, or one of the two of Cohen et al."""
+    max_error: float = 30.0
+    """Refuse a fit whose RMSE on held-out colours, on the scale of 0 to 255, is above this."""
+    steps: int = 0
+    """Training steps. 0 takes the estimator's own number."""
+    depth: int = 8
+    """The separable layers in the middle of the cnn estimator."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(min(self.steps, self.seed) >= 0 < self.max_error, "Steps, seed and max_error cannot be negative.")
+        require(0 <= self.depth <= 64, "The depth runs from 0 to 64.")
+
+
+@dataclass(frozen=True)
+class Readout:
+    readout_rate: float = 0.0
+    """The events per second that the sensor can put out. 0 takes the figure for its size."""
+
+    def __post_init__(self) -> None:
+        require(
+            self.readout_rate == 0 or self.readout_rate >= 1e4, "readout_rate is in events per second, such as 12e6."
+        )
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """A calibration records these, and refuses others. A recording does not tell them."""
+
+    light: str | None = None
+    """A name for the light."""
+    camera: str | None = None
+    """A name for the camera and its lens."""
+    biases: str | None = None
+    """The camera's biases."""

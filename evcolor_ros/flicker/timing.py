@@ -1,0 +1,129 @@
+"""Our estimator. Counts give the ratios between colours, and timing gives brightness: a darker pixel answers later.
+
+A chart shows only a few colours in one light. So a simulated twin is fitted to the rig, and shows the pixel
+model all other colours, rooms and phase errors. A denoiser then adds spatial context.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.core.stream import MILLISECOND
+from evcolor_ros.core.tensors import restore
+from evcolor_ros.flicker.cycles import Cycle
+from evcolor_ros.flicker.denoiser import Denoiser
+from evcolor_ros.flicker.estimator import Estimate, Estimator, Example
+from evcolor_ros.flicker.features import KNOTS, PER_STEP, Features, features_of
+from evcolor_ros.flicker.lessons import GROUPS, MEMBERS, Lessons, simulate_lessons
+from evcolor_ros.flicker.pixel_model import PixelModel, decode, encode, from_opponent, teach_colour, teach_gauge
+from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.shipped import FLICKER_WEIGHTS, SHIPPED_WEIGHTS
+from evcolor_ros.flicker.twin import UNKNOWNS, Conditions, Floats, Twin, fit_twin
+
+_STEPS = 3000
+_SIMULATED_STEPS = 2400
+"""The twin's lessons cover about this many of the pattern's steps, so that long patterns take no longer."""
+_SHIFTS = 12
+_GAUGE_PIXELS = 4096
+_AT_ONCE = 4096  # Pixels whose activations stay in the cache.
+
+
+class TimingEstimator(Estimator):
+    def __init__(self, rig: Rig, fitting: Fitting) -> None:
+        super().__init__(rig, fitting)
+        self.model = PixelModel(len(rig.pattern) * PER_STEP)
+        self.denoiser = Denoiser().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._learned: tuple[Twin, Lessons] | None = None
+
+    @classmethod
+    def uncalibrated(cls, rig: Rig) -> "TimingEstimator":
+        """For a shipped pattern on a typical rig."""
+        estimator = cls(rig, Fitting())
+        arrays = FLICKER_WEIGHTS.load(SHIPPED_WEIGHTS)[0]
+        inputs = len(rig.pattern) * PER_STEP
+        estimator.model = restore(lambda: PixelModel(inputs), arrays, SHIPPED_WEIGHTS, f"{rig.pattern.name}.")
+        estimator._use_shipped_denoiser()
+        return estimator
+
+    def learn(self, examples: Sequence[Example]) -> None:
+        random, steps = np.random.default_rng(self.fitting.seed), self.fitting.steps or _STEPS
+        if self._learned:
+            twin, simulated = self._learned
+            teach_colour(self.model, simulated, self._real_lessons(examples, twin, random), 1 + steps // 2, rate=3e-3)
+            return
+        self._use_shipped_denoiser()
+        twin = self._fit_twin(max(examples, key=lambda example: example.known.sum()), random)
+        jitter_ms = max(0.03, *(cycle.jitter / MILLISECOND for example in examples for cycle in example.cycles))
+        scenes = max(_SIMULATED_STEPS // len(self.rig.pattern) * min(steps, _STEPS) // _STEPS, 32)
+        simulated = simulate_lessons(
+            lambda r: twin.varied(r.normal(0, 0.04, UNKNOWNS)), scenes, jitter_ms, self.fitting.seed
+        )
+        teach_gauge(self.model, simulated, 1 + steps // 3)
+        with torch.no_grad():
+            readings = [self._gauge(self._features(example.cycles[-1])) for example in examples]
+            self.model.offset = torch.stack(readings).mean(0) - encode(torch.tensor(Conditions(twin.ambient)))
+        teach_colour(self.model, simulated, self._real_lessons(examples, twin, random), steps)
+        self._learned = twin, simulated
+
+    @torch.inference_mode()
+    def estimate(self, cycle: Cycle, features: Features) -> Estimate:
+        height, width = features.values.shape[:2]
+        rows, conditions = torch.from_numpy(features.values).view(height * width, -1), self._gauge(features.values)
+        pixels = torch.cat([self.model(part, conditions) for part in rows.split(_AT_ONCE)])
+        colours = from_opponent(self.denoiser(pixels.view(1, height, width, -1))[0])
+        return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist()))
+
+    def _gauge(self, values: Floats) -> Tensor:
+        rows = values.reshape(values.shape[0] * values.shape[1], -1)
+        sample = np.random.default_rng(0).integers(len(rows), size=_GAUGE_PIXELS)
+        return self.model.gauge(torch.from_numpy(rows[sample]))
+
+    def _use_shipped_denoiser(self) -> None:
+        shipped = restore(Denoiser, FLICKER_WEIGHTS.load(SHIPPED_WEIGHTS)[0], SHIPPED_WEIGHTS, "denoiser.")
+        self.denoiser.load_state_dict(shipped.state_dict())
+
+    def _features(self, cycle: Cycle, lateness_ms: float = 0.0) -> Floats:
+        shifted = replace(cycle, starts=cycle.starts - round(lateness_ms * MILLISECOND))
+        return features_of(shifted, self.rig.size, self.rig.readout_rate).values
+
+    def _fit_twin(self, example: Example, random: Generator) -> Twin:
+        values = self._features(example.cycles[-1])
+        chosen = _like_pixels(example, GROUPS, 16 if len(self.rig.pattern) > 8 else 48, random)
+        colours, seen = example.colours.reshape(-1, 3)[chosen], values.reshape(-1, *values.shape[2:])[chosen]
+        # The chosen pixels get the share of the readout that they took of the events.
+        share = np.abs(seen[..., :KNOTS]).mean() / (np.abs(values[..., :KNOTS]).mean() + 1e-9)
+        pixel_rate = self.rig.readout_rate / example.known.size
+        twin = fit_twin(Twin.typical(self.rig.pattern, pixel_rate * share), colours, seen, self.fitting.seed)
+        return replace(twin, pixel_rate=pixel_rate)
+
+    def _real_lessons(self, examples: Sequence[Example], twin: Twin, random: Generator) -> Lessons:
+        """The rig's own pixels, with the phase errors that a lock can make."""
+        lessons = []
+        for index in range(max(_SHIFTS, len(examples))):
+            example, lateness = examples[index % len(examples)], random.normal(0, 0.3)
+            values = self._features(example.cycles[-1 - index // len(examples) % len(example.cycles)], lateness)
+            for chosen in _like_pixels(example, 16 * GROUPS, MEMBERS, random).reshape(-1, GROUPS, MEMBERS):
+                features, colours = (
+                    values.reshape(-1, *values.shape[2:])[chosen],
+                    example.colours.reshape(-1, 3)[chosen],
+                )
+                lessons.append((features, colours, Conditions(twin.ambient, 0.0, lateness)))
+        return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
+
+
+def _like_pixels(example: Example, groups: int, members: int, random: Generator) -> np.ndarray:
+    """Indices of known pixels in groups of nearly one colour. A rare colour counts as much as a common one."""
+    pixels = np.flatnonzero(example.known)
+    codes = (example.colours.reshape(-1, 3)[pixels] * 23.99).astype(int) @ [24 * 24, 24, 1]
+    order = codes.argsort(kind="stable")
+    _, firsts, counts = np.unique(codes[order], return_index=True, return_counts=True)
+    common = np.flatnonzero(counts >= MEMBERS)
+    require(len(common) >= 4, "The reference has too few colours. Use a chart, or a more colourful scene.")
+    chosen = np.resize(random.permutation(common), groups)[:, None]
+    return pixels[order[firsts[chosen] + random.integers(counts[chosen], size=(groups, members))]]

@@ -1,0 +1,24 @@
+"""How much of the CPU a node's network may take."""
+
+import os
+from dataclasses import dataclass
+
+import cv2
+import torch
+
+from evcolor_ros.core.errors import require
+
+
+@dataclass(frozen=True)
+class Compute:
+    threads: int = 0
+    """CPU threads for the network. 0 takes half the cores, up to four."""
+
+    def __post_init__(self) -> None:
+        require(self.threads >= 0, "threads cannot be negative.")
+
+    def apply(self) -> None:
+        """Call this in the thread that runs the network."""
+        threads = self.threads or min(max(len(os.sched_getaffinity(0)) // 2, 1), 4)
+        torch.set_num_threads(threads)
+        cv2.setNumThreads(threads)

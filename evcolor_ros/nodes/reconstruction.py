@@ -1,0 +1,166 @@
+"""Publishes a colour picture on `rgb` for each cycle of the light, or nothing and the reason."""
+
+import threading
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import cv2
+
+from evcolor_ros.codecs.encoder import picture_messages
+from evcolor_ros.codecs.image import encode_image
+from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
+from evcolor_ros.core.colour import to_bytes
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.pattern import SHIPPED, Pattern
+from evcolor_ros.core.stream import Frame, Intrinsics, Item, Progress
+from evcolor_ros.flicker.calibrate import calibrate
+from evcolor_ros.flicker.calibration import Calibration
+from evcolor_ros.flicker.readout import readout_rate
+from evcolor_ros.flicker.reconstructor import Picture, Reconstructor, warm_up
+from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
+from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Pace, Status
+from evcolor_ros.nodes.compute import Compute
+from evcolor_ros.nodes.facts import CAMERA_SETUP, LIGHT_STATE, follow
+from evcolor_ros.nodes.inbox import Inbox
+from evcolor_ros.nodes.inputs import Inputs
+from evcolor_ros.nodes.outputs import Outputs
+from evcolor_ros.nodes.services import serve
+from evcolor_ros.nodes.snapshots import Snapshots
+
+
+@dataclass(frozen=True)
+class ReconstructionSettings:
+    calibration: Path | None = None
+    """The file to use. If it does not exist yet, the calibrate service makes it."""
+    pattern: str | None = None
+    """What the light plays, if there is neither a controller nor a calibration to tell."""
+    frame_id: str = "camera"
+
+
+class Reconstruction(EvcolorNode):
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        settings = self._settings = self.declare(ReconstructionSettings)
+        self._equipment, self._readout, self._fitting = map(self.declare, (Equipment, Readout, Fitting))
+        self._compute = self.declare(Compute)
+        self._pattern = Pattern.load(settings.pattern) if settings.pattern else None
+        path = settings.calibration
+        self._calibration = Calibration.load(path) if path and path.exists() else None
+        self._light, self._camera = follow(self, LIGHT_STATE), follow(self, CAMERA_SETUP)
+        self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
+        self._inbox, self._warm, self._pace = Inbox(stop), threading.Event(), Pace()
+        self._inputs: Inputs = Inputs(
+            self, lambda item: self._inbox.put(self._inputs.size, item), frames=False, wanted=self._warm.is_set
+        )
+        self._snapshots = Snapshots(self)
+        self._rig: Rig | None = None
+        self._reconstructor: Reconstructor | None = None
+        self._obstacle: str | None = None
+        serve(self, "snapshot", lambda: self._snapshots.save(self._lit_rig()))
+        serve(self, "calibrate", self._calibrate)
+        self.work(self._reconstruct)
+
+    def status(self) -> Status:
+        inputs, reconstructor = self._inputs, self._reconstructor
+        if not self._warm.is_set():
+            return Status(OK, "Starting.")
+        if inputs.waiting_for or inputs.decoder is None:
+            return Status(WARN, f"Waiting: {inputs.waiting_for}.")
+        if self._inbox.is_silent:
+            return Status(WARN, f"Nothing is arriving on {inputs.decoder.topics.events}: there is no output.")
+        if self._light.get("playing") is False:
+            return Status(OK, "The light is dark: there is no output.")
+        if reconstructor is None:
+            return Status(ERROR, self._obstacle or "The pattern is not known. Give a pattern or a calibration.")
+        values = {
+            **self._pace.report(),
+            **reconstructor.counts,
+            **inputs.counts,
+            "events dropped": self._inbox.dropped_events,
+            **reconstructor.readings,
+        }
+        if reconstructor.halted:
+            return Status(ERROR, reconstructor.halted, values)
+        if reconstructor.calibration is None:
+            return Status(WARN, "Uncalibrated: colour is on preview only. Call the calibrate service.", values)
+        return Status(OK, f"Reconstructing from {inputs.decoder.topics.events}.", values)
+
+    def _reconstruct(self) -> None:
+        self._compute.apply()
+        warm_up()
+        self._warm.set()
+        for size, items in self._inbox.sensors():
+            for item in items:
+                if isinstance(item, Progress):
+                    self._keep_up_with_rig(size)
+                self._snapshots.feed(item)
+                if reconstructor := self._reconstructor:
+                    self._feed(reconstructor, item)
+
+    def _feed(self, reconstructor: Reconstructor, item: Item) -> None:
+        for cycle in reconstructor.cycles.feed(item):
+            if self._inbox.is_behind():
+                reconstructor.counts["cycles skipped"] += 1
+            elif picture := reconstructor.picture(cycle):
+                self._publish(picture, calibrated=reconstructor.calibration is not None)
+
+    def _keep_up_with_rig(self, size: tuple[int, int]) -> None:
+        """Start afresh whenever the pattern, the equipment or the calibration changes."""
+        light, calibration = self._light, self._calibration
+        pattern = Pattern.of(light["pattern"], light["pattern_name"]) if "pattern" in light else self._pattern
+        pattern = pattern or (calibration and calibration.estimator.rig.pattern)
+        named = {name: value for name, value in asdict(self._equipment).items() if value is not None}
+        equipment = {"light": light.get("light"), **self._camera, **named}
+        rig = pattern and Rig(pattern, size, readout_rate(size, self._readout.readout_rate), **equipment)
+        if rig is None or (
+            rig == self._rig and (not self._reconstructor or self._reconstructor.calibration is calibration)
+        ):
+            return
+        self._rig, self._reconstructor = rig, None
+        try:
+            if calibration:
+                calibration.estimator.rig.require_like(rig)
+            require(calibration or rig.pattern.name in SHIPPED, "A pattern of your own has no preview. Calibrate.")
+            self._reconstructor = Reconstructor(*size, calibration or rig)
+        except InputError as error:
+            self._obstacle = str(error)
+
+    def _publish(self, picture: Picture, calibrated: bool) -> None:
+        decoder = self._inputs.decoder
+        intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics()) if decoder else Intrinsics()
+        frame = partial(Frame, picture.t, frame_id=self._settings.frame_id, intrinsics=intrinsics)
+        if calibrated:
+            self._outputs.send(picture_messages(frame(picture.image), "rgb"))
+            self._outputs.offer("confidence", lambda: encode_image(frame(to_bytes(picture.confidence))))
+        else:
+            for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
+                cv2.putText(picture.image, "UNCALIBRATED", (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, thickness)
+        self._outputs.offer("preview", lambda: encode_image(frame(picture.image)))
+        self._pace.note(self._inbox.lag)
+
+    def _lit_rig(self) -> Rig:
+        require(self._light.get("playing") is not False, "The light is dark. Start it first.")
+        if self._rig is None:
+            raise InputError(self.status().message)
+        return self._rig
+
+    def _calibrate(self) -> str:
+        path = self._settings.calibration
+        if path is None:
+            raise InputError("There is nowhere to save a calibration. Launch with calibration:=FILE.")
+        rig = self._lit_rig()
+        calibration = calibrate(self._snapshots.sittings(rig), rig, self._fitting)
+        kept = _set_aside(path)
+        calibration.save(path)
+        self._calibration, self._rig = calibration, None
+        return f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}. Wrote {path}.{kept}"
+
+
+def _set_aside(path: Path) -> str:
+    if not path.exists():
+        return ""
+    spare = next(p for n in range(1, 10**6) if not (p := path.with_name(f"{path.name}.{n}")).exists())
+    path.rename(spare)
+    return f" The one before is now {spare.name}."

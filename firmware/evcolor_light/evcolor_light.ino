@@ -1,0 +1,95 @@
+// Steps an RGB light through a pattern on its own clock. For an ATmega328P: Uno, Nano or Pro Mini.
+// Flashing light can cause seizures: this sketch is dark unless a host keeps asking for light.
+// docs/flicker.md has the wiring and the protocol.
+
+#include <avr/wdt.h>
+
+const uint8_t COLOUR_PINS[] = {9, 10, 11};  // Red, green, blue. High is on.
+const uint8_t SYNC_PIN = 2;                 // High during the pattern's first step.
+const uint8_t MAX_STEPS = 32;
+const uint32_t SHORTEST_STEP_US = 2000, LONGEST_STEP_US = 10000000;
+const uint32_t HOST_TIMEOUT_MS = 600;
+
+struct Step {
+  uint8_t levels[3];
+  uint32_t microseconds;
+};
+
+Step steps[MAX_STEPS];
+uint8_t stepCount, current;
+bool playing;
+uint32_t stepBegan, lastHeard;
+char line[40];
+uint8_t lineLength;
+
+void show(const uint8_t levels[3], bool sync) {
+  digitalWrite(SYNC_PIN, sync);
+  for (uint8_t i = 0; i < 3; i++) analogWrite(COLOUR_PINS[i], levels[i]);
+}
+
+void goDark() {
+  const uint8_t dark[3] = {0, 0, 0};
+  playing = false;
+  show(dark, false);
+}
+
+// `text` is "INDEX RED GREEN BLUE MICROSECONDS". Steps come in order, and the last one ends the pattern.
+bool storeStep(char *text) {
+  uint32_t numbers[5];
+  for (uint8_t i = 0; i < 5; i++) {
+    char *start = text;
+    numbers[i] = strtoul(start, &text, 10);
+    if (text == start || (i < 4 && numbers[i] > 255)) return false;
+  }
+  uint32_t index = numbers[0], microseconds = numbers[4];
+  if (*text || index > stepCount || index >= MAX_STEPS) return false;
+  if (microseconds < SHORTEST_STEP_US || microseconds > LONGEST_STEP_US) return false;
+  steps[index] = {{uint8_t(numbers[1]), uint8_t(numbers[2]), uint8_t(numbers[3])}, microseconds};
+  stepCount = index + 1;
+  return true;
+}
+
+const char *obey(char *command) {
+  lastHeard = millis();
+  if (!strcmp(command, "ping")) return playing ? "ok" : "dark";
+  goDark();  // On anything else, garbled or not.
+  if (!strcmp(command, "hello")) return "evcolor-light 1";
+  if (!strcmp(command, "stop")) return "ok";
+  if (!strncmp(command, "step ", 5)) return storeStep(command + 5) ? "ok" : "error";
+  if (strcmp(command, "start") || !stepCount) return "error";
+  playing = true;
+  current = 0;
+  stepBegan = micros();
+  show(steps[0].levels, true);
+  return "ok";
+}
+
+void setup() {
+  MCUSR = 0;
+  wdt_enable(WDTO_250MS);  // If this sketch hangs, the reset releases the pins.
+  for (uint8_t pin : COLOUR_PINS) pinMode(pin, OUTPUT);
+  pinMode(SYNC_PIN, OUTPUT);
+  goDark();
+  // PWM at 31 kHz on timers 1 and 2. An event camera would see every pulse of the usual 490 Hz.
+  TCCR1B = (TCCR1B & ~7) | 1;
+  TCCR2B = (TCCR2B & ~7) | 1;
+  Serial.begin(115200);
+}
+
+void loop() {
+  wdt_reset();
+  if (playing && millis() - lastHeard > HOST_TIMEOUT_MS) goDark();
+  if (playing && micros() - stepBegan >= steps[current].microseconds) {
+    stepBegan += steps[current].microseconds;  // Not the time now, so that no error builds up.
+    current = (current + 1) % stepCount;
+    show(steps[current].levels, current == 0);
+  }
+  int next = Serial.read();
+  if (next == '\n') {
+    line[lineLength] = 0;
+    lineLength = 0;
+    Serial.println(obey(line));
+  } else if (next > 0 && next != '\r' && lineLength < sizeof line - 1) {
+    line[lineLength++] = next;
+  }
+}
