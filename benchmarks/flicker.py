@@ -6,11 +6,13 @@ Usage: python benchmarks/flicker.py [ours] [paper]
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
 from flicker_scenes import SIZE, board, cie_samples, color_checker, colour_difference, patch_means, record
 
+from evcolor_ros.core.colour import to_bytes, to_linear, to_srgb
 from evcolor_ros.core.pattern import Pattern
 from evcolor_ros.flicker.calibrate import Sitting, calibrate
 from evcolor_ros.flicker.calibration import Calibration
@@ -20,22 +22,29 @@ from evcolor_ros.flicker.settings import Fitting
 from evcolor_ros.simulation.chip import Traits
 
 PAPER_LUX = (0.4, 10.8, 21.2, 39.2)
+LAMP_LUX, SCREEN_LUX = 1000, 250
+"""What the light gives the scene with all three colours on. The paper states only the room's light."""
 PAPER_DISTANCE_CM = 35.56
 DAVIS = Rig(Pattern.load("fast"), SIZE, Traits().readout_rate)
+SLOW = replace(DAVIS, pattern=Pattern.load("slow"))
 # The paper's sensor has a far faster readout. A small one keeps its CNN quick to train.
 SMALL = Rig(Pattern.load("paper"), (128, 96), 1e12)
 
 
 def traits_of(rig: Rig, threshold: float = 1.0) -> Traits:
     usual = Traits(readout_rate=rig.readout_rate)
+    if rig.pattern == SLOW.pattern:
+        usual = usual._replace(on_threshold=0.1, off_threshold=0.1, speed=500)
     return usual._replace(on_threshold=usual.on_threshold * threshold, off_threshold=usual.off_threshold * threshold)
 
 
-def calibrated(rig: Rig, patches: np.ndarray, fitting: Fitting, photo: bool = True) -> Calibration:
+def calibrated(
+    rig: Rig, patches: np.ndarray, fitting: Fitting, photo: bool = True, rooms: tuple[float, ...] = (0.002,)
+) -> Calibration:
     scene, picture, _ = board(patches, rig.size)
-    items = list(record(scene, rig.pattern, traits_of(rig), cycles=5.3 if rig.size == SIZE else 2.3))
+    films = [list(record(scene, rig.pattern, traits_of(rig), room, 5.3 if rig.size == SIZE else 2.3)) for room in rooms]
     start = time.perf_counter()
-    calibration = calibrate([Sitting("chart", items, picture if photo else None)], rig, fitting)
+    calibration = calibrate([Sitting("chart", items, picture if photo else None) for items in films], rig, fitting)
     print(f"Calibrated in {time.perf_counter() - start:.0f} s: RMSE {calibration.error:.1f} on {calibration.held_out}")
     return calibration
 
@@ -45,18 +54,20 @@ def trial(
     calibration: Calibration,
     patches: np.ndarray,
     *,
-    lux: float = 0.4,
+    ambient: float = PAPER_LUX[0] / LAMP_LUX,
     light: float = 1.0,
     threshold: float = 1.0,
     fill: float = 1.0,
 ) -> None:
     """Print the errors of single pictures. With another light, they are from a photo at the old exposure."""
     rig = calibration.estimator.rig
-    exposed = patches * np.array([1, 1, 1, 1, light, light, light], np.float32)
-    (scene, _, labels), photo = board(patches, rig.size, fill), board(exposed, rig.size, fill)[1]
+    scene, photo, labels = board(patches, rig.size, fill)
+    photo = to_bytes(to_srgb(light * to_linear(photo / 255)))
     scene[..., :3] *= light
     reconstructor = Reconstructor(*rig.size, calibration)
-    items = record(scene, rig.pattern, traits_of(rig, threshold), lux, cycles=5.3 if rig.size == SIZE else 1.3, seed=1)
+    items = record(
+        scene, rig.pattern, traits_of(rig, threshold), ambient, cycles=5.3 if rig.size == SIZE else 1.3, seed=1
+    )
     images = [picture.image for picture in reconstructor.run(items)]
     if not images:
         print(f"  {label:28} stops: {reconstructor.last_refusal}")
@@ -67,15 +78,19 @@ def trial(
     rmse = np.mean([cv2.norm(image, photo) / np.sqrt(photo.size) for image in images])
     in_order = all((np.diff(mean[-6:].mean(1)) < 0).all() for mean in means)
     greys = f"greys {'in' if in_order else 'OUT OF'} order" if len(true) == 24 else ""
-    print(f"  {label:28} dE00 {by_patch:.2f} by patch, {by_pixel:.2f} by pixel, RMSE {rmse:.1f}", greys, reconstructor.readings)
+    print(
+        f"  {label:28} dE00 {by_patch:.2f} by patch, {by_pixel:.2f} by pixel, RMSE {rmse:.1f}",
+        greys,
+        reconstructor.readings,
+    )
 
 
 def ours() -> None:
     checker, samples = color_checker(), cie_samples()
     print("Calibrated on the 99 samples of CIE 2017, with a photo. Tested on the ColorChecker.")
     calibration = calibrated(DAVIS, samples, Fitting())
-    for lux in PAPER_LUX:
-        trial(f"room at {lux} lux", calibration, checker, lux=lux)
+    for white, lux in product((LAMP_LUX, SCREEN_LUX), PAPER_LUX):
+        trial(f"{white} lux, room {lux} lux", calibration, checker, ambient=lux / white)
     for farther_cm in (5.08, 11.18, 17.27, 23.37, 29.46, 35.56):
         nearness = PAPER_DISTANCE_CM / (PAPER_DISTANCE_CM + farther_cm)
         trial(f"{farther_cm} cm farther", calibration, checker, light=nearness**2, fill=nearness)
@@ -84,6 +99,14 @@ def ours() -> None:
         trial(f"{light}x, the scene as it was", calibration, samples, light=light)
     for threshold in (0.7, 0.9, 1.1, 1.3):
         trial(f"{threshold}x the thresholds", calibration, checker, threshold=threshold)
+    print("Calibrated on the 99 samples twice, with the room dark and lit.")
+    calibration = calibrated(DAVIS, samples, Fitting(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
+    for lux in PAPER_LUX:
+        trial(f"{SCREEN_LUX} lux, room {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
+    print("The same, with the slow pattern and a sensor biased for it.")
+    calibration = calibrated(SLOW, samples, Fitting(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
+    for lux in PAPER_LUX:
+        trial(f"{SCREEN_LUX} lux, room {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
     print("Calibrated on the ColorChecker, with no photo.")
     calibration = calibrated(DAVIS, checker, Fitting(), photo=False)
     trial("the 99 samples", calibration, samples)
@@ -100,7 +123,7 @@ def paper() -> None:
         for estimator in ("linear", "cnn", "timing"):
             calibration = calibrated(rig, samples, Fitting(estimator, max_error=255))
             for lux in PAPER_LUX[:: 3 if rig is SMALL else 4]:
-                trial(f"{estimator}, {name}, {lux} lux", calibration, checker, lux=lux)
+                trial(f"{estimator}, {name}, {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
     for depth in (0, 2, 16):
         trial(f"cnn of depth {depth}", calibrated(SMALL, samples, Fitting("cnn", 255, depth=depth)), checker)
 

@@ -18,8 +18,6 @@ with warnings.catch_warnings():
     from colour.quality.cfi2017 import load_TCS_CIE2017
 
 SIZE = (346, 260)
-WHITE_LUX = 250
-"""What the light gives the scene with all three colours on. The paper states only the room's light."""
 
 _SHAPE = colour.SpectralShape(400, 700, 5)
 _NM = _SHAPE.wavelengths
@@ -30,11 +28,11 @@ def _sampled(spectrum: colour.SpectralDistribution) -> np.ndarray:
 
 
 def _lights() -> np.ndarray:
-    """A measured three-LED lamp cut into its red, green and blue, and a white LED for the room."""
+    """A measured three-LED lamp cut into an equally strong red, green and blue, and a white LED for the room."""
     lamp = _sampled(colour.SDS_LIGHT_SOURCES["3-LED-1 (457/540/605)"])
     leds = lamp * np.array([_NM >= 580, (_NM >= 495) & (_NM < 580), _NM < 495])
     lights = np.vstack([leds, _sampled(colour.SDS_ILLUMINANTS["LED-B3"])]) * _NM  # A photodiode counts photons.
-    return lights / np.array([[lights[:3].sum()]] * 3 + [[lights[3].sum()]])
+    return lights / lights.sum(1, keepdims=True) / [[3], [3], [3], [1]]
 
 
 def surfaces(reflectances: np.ndarray) -> np.ndarray:
@@ -74,9 +72,14 @@ def board(patches: np.ndarray, size: tuple[int, int] = SIZE, fill: float = 1.0) 
 
 
 def record(
-    scene: Scene, pattern: Pattern, traits: Traits = Traits(), lux: float = 0.4, cycles: float = 4.3, seed: int = 0
+    scene: Scene,
+    pattern: Pattern,
+    traits: Traits = Traits(),
+    ambient: float = 0.002,
+    cycles: float = 4.3,
+    seed: int = 0,
 ) -> Iterator[Item]:
-    stage = Stage(scene, traits, Room(lux / WHITE_LUX), np.random.default_rng(seed))
+    stage = Stage(scene, traits, Room(ambient), np.random.default_rng(seed))
     first = 2 * len(pattern) if pattern.period < 1e9 else 2
     for _ in stage.play(pattern, range(first)):
         pass

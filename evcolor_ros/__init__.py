@@ -6,12 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evcolor_ros.core.errors import InputError
     from evcolor_ros.core.stream import Events, Frame, Progress, Reset, Trigger
+    from evcolor_ros.flicker.reconstructor import Reconstructor
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.synthesis.synthesizer import Synthesizer
 
-__all__ = ["Events", "Frame", "InputError", "Progress", "Reset", "Synthesizer", "Trigger", "open_recording"]
+__all__ = [
+    "Events",
+    "Frame",
+    "InputError",
+    "Progress",
+    "Reconstructor",
+    "Reset",
+    "Synthesizer",
+    "Trigger",
+    "open_recording",
+]
 
-_HOMES = {"InputError": "core.errors", "Synthesizer": "synthesis.synthesizer", "open_recording": "recordings.recording"}
+_HOMES = {
+    "Reconstructor": "flicker.reconstructor",
+    "InputError": "core.errors",
+    "Synthesizer": "synthesis.synthesizer",
+    "open_recording": "recordings.recording",
+}
 
 
 def __getattr__(name: str) -> Any:

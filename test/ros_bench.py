@@ -11,6 +11,7 @@ import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.signals import SignalHandlerOptions
+from std_srvs.srv import Trigger
 
 PATIENCE_S = 60
 
@@ -65,8 +66,16 @@ class Bench(ExitStack):
         messages = [s.message for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
         return messages[-1] if messages else ""
 
-    def until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+    def call(self, service, patience=PATIENCE_S):
+        client = self.node.create_client(Trigger, service)
+        self.until(client.service_is_ready)
+        self.pause(0.2)  # The reply's way back connects a moment later.
+        reply = client.call_async(Trigger.Request())
+        self.until(reply.done, patience)
+        return reply.result().success, reply.result().message
+
+    def until(self, condition, patience=PATIENCE_S):
+        deadline = time.monotonic() + patience
         while not condition():
             assert time.monotonic() < deadline, "\n".join(process.output for process in self._processes)
             rclpy.spin_once(self.node, timeout_sec=0.02)

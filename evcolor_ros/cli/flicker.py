@@ -1,4 +1,5 @@
 from dataclasses import asdict, replace
+from itertools import zip_longest
 from pathlib import Path
 
 from evcolor_ros.core.errors import require
@@ -47,11 +48,11 @@ def calibrate(
     size = sources[0].size
     require(all(source.size == size for source in sources), "The recordings are from sensors of different sizes.")
     rig = Rig(Pattern.load(pattern), size, readout_rate(size, readout.readout_rate), **asdict(equipment))
-    photos = [read_picture(path) for path in reference] or [None] * len(sources)
+    photos = [read_picture(path) for path in reference]
 
     from evcolor_ros.flicker import calibrate as fit  # Last, so that bad input need not wait for torch.
 
-    sittings = [fit.Sitting(source.name, source, photo) for source, photo in zip(sources, photos, strict=True)]
+    sittings = [fit.Sitting(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
     calibration = fit.calibrate(sittings, rig, fitting)
     calibration.save(out, overwrite)
     print(f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}.\nWrote {out}")

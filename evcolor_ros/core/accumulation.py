@@ -12,6 +12,13 @@ def count_events(events: Events, counts: NDArray[np.int32]) -> None:
     _count(events.x, events.y, events.polarity, counts)
 
 
+def net_events(events: Events, size: tuple[int, int]) -> NDArray[np.float32]:
+    """The sum of the polarities at each pixel."""
+    counts = np.zeros((size[1], size[0], 2), np.int32)
+    count_events(events, counts)
+    return np.subtract(counts[..., 0], counts[..., 1], dtype=np.float32)
+
+
 def draw_counts(counts: NDArray[np.int32]) -> Image:
     """An RGB picture of counts: white where nothing happened, red where it got brighter, blue where darker."""
     return _PALETTE.take(np.clip(counts[..., 0] - counts[..., 1], -4, 4) + 4, axis=0)

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Image
 
+BLACK_LEVEL = 0.05
+"""Added to a picture, from 0 to 1, before its logarithm is taken."""
+
 COLOR_CHECKER = np.array(
     [
         [(115, 82, 68), (194, 150, 130), (98, 122, 157), (87, 108, 67), (133, 128, 177), (103, 189, 170)],

@@ -19,6 +19,11 @@ def sample(planes: NDArray[Any], points: NDArray[np.floating], *, extend: bool, 
     return cv2.remap(planes, positions, None, kernel, None, border)  # type: ignore[call-overload]
 
 
+def resized(planes: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
+    """By area, which does not alias. `size` is the width and height."""
+    return planes if planes.shape[1::-1] == size else np.asarray(cv2.resize(planes, size, interpolation=cv2.INTER_AREA))
+
+
 def scaling(factor: float) -> NDArray[np.float64]:
     """What cv2.resize does to pixel coordinates."""
     return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])

@@ -62,10 +62,15 @@ class Events:
         object.__setattr__(self, "polarity", np.ascontiguousarray(polarity if polarity.dtype == bool else polarity > 0))
 
     @classmethod
+    def empty(cls, count: int) -> "Events":
+        """Room for so many events, not yet filled."""
+        return cls(*(np.empty(count, kind) for kind in (np.int64, np.uint16, np.uint16, bool)))  # type: ignore[arg-type]
+
+    @classmethod
     def join(cls, packets: Sequence["Events"]) -> "Events":
         """A copy of the packets, end to end."""
         if not packets:
-            return cls(np.empty(0, np.int64), np.empty(0, np.uint16), np.empty(0, np.uint16), np.empty(0, bool))
+            return cls.empty(0)
         return cls(*map(np.concatenate, zip(*(packet.columns for packet in packets), strict=True)))
 
     @property

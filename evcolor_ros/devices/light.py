@@ -29,7 +29,7 @@ class Light(ABC):
             shortest = self.shortest_step / MILLISECOND
             return f"The {self.name} light needs steps of at least {shortest:.0f} ms, so it cannot play {pattern.name}."
         if pattern.dims and not self.dims_cleanly:
-            return f"The {self.name} light dims by slow PWM, which floods an event camera, so it cannot play {pattern.name}."
+            return f"The {self.name} light cannot play {pattern.name}: it dims by slow PWM, which floods the camera."
         return None
 
     def play(self, pattern: Pattern, seconds: float, stop: threading.Event, lit: Callable[[], None]) -> bool:

@@ -45,6 +45,16 @@ class Cycles:
         self._needed = round(pattern.period * (1 + 2 / pattern.rising.sum()))
         self._restart()
 
+    def _restart(self) -> None:
+        self.why_unlocked: str | None = "there is not yet a whole cycle of events"
+        self._packets: list[Events] = []
+        self._triggers: deque[Nanoseconds] = deque(maxlen=3)
+        self._since: Nanoseconds | None = None
+        self._beat: Beat | None = None
+        self._onsets: dict[int, Nanoseconds] = {}
+        self._now = self._next = 0
+        self._ever_locked = False
+
     @property
     def pace(self) -> float | None:
         """The light's period over the pattern's, while locked."""
@@ -83,16 +93,6 @@ class Cycles:
             if starts[-1] <= self._now and self._swings(events, numbers, starts):
                 self.why_unlocked = None
                 yield Cycle(events, starts, int(numbers[0]) % len(self._pattern))
-
-    def _restart(self) -> None:
-        self.why_unlocked: str | None = "there is not yet a whole cycle of events"
-        self._packets: list[Events] = []
-        self._triggers: deque[Nanoseconds] = deque(maxlen=3)
-        self._since: Nanoseconds | None = None
-        self._beat: Beat | None = None
-        self._onsets: dict[int, Nanoseconds] = {}
-        self._now = self._next = 0
-        self._ever_locked = False
 
     def _acquire(self) -> None:
         assert self._since is not None

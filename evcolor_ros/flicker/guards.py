@@ -2,20 +2,20 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from evcolor_ros.core.colour import to_linear
+from evcolor_ros.core.resampling import resized
 from evcolor_ros.flicker.estimator import Estimate
 from evcolor_ros.flicker.features import Features
 from evcolor_ros.flicker.lessons import MAX_AMBIENT
 from evcolor_ros.flicker.readout import SATURATED
 from evcolor_ros.flicker.twin import Floats
 
-_MAX_SENSITIVITY = 0.17
+_MAX_SENSITIVITY = 0.125
 _MAX_LATENESS_MS = 1.2
 _MAX_GAIN = 0.3
-_BEYOND_WHITE = 1.12
+_BEYOND_WHITE = 1.06
 _THUMBNAIL = (32, 24)
 
 
@@ -35,7 +35,7 @@ def out_of_range(estimate: Estimate, view: Floats) -> str | None:
         cause = "the room is too bright"
     elif conditions and abs(conditions.lateness_ms) > _MAX_LATENESS_MS:
         cause = "the pixels answer at another pace"
-    elif np.mean(seen.min(2) > _BEYOND_WHITE) > 0.015:
+    elif np.mean(seen.max(2) > _BEYOND_WHITE) > 0.015:
         cause = "the scene is brighter than white was"
     elif abs(gain := _gain(view, seen)) > _MAX_GAIN:
         cause = f"the light has become {'brighter' if gain > 0 else 'dimmer'}"
@@ -45,7 +45,7 @@ def out_of_range(estimate: Estimate, view: Floats) -> str | None:
 
 
 def thumbnail(colours: Floats) -> Floats:
-    return np.asarray(cv2.resize(colours, _THUMBNAIL, interpolation=cv2.INTER_AREA), np.float32)
+    return resized(colours, _THUMBNAIL)
 
 
 def _gain(before: Floats, now: Floats) -> float:

@@ -43,9 +43,9 @@ def simulate_lessons(rig: Callable[[np.random.Generator], Twin], scenes: int, ji
 
 def _conditions(twin: Twin, random: np.random.Generator) -> Conditions:
     """Mostly those of the calibration, so that the estimator assumes them where a scene leaves doubt."""
-    ambient = twin.ambient if random.random() < 0.4 else 1.3 * MAX_AMBIENT * random.random() ** 2
-    sensitivity = random.normal(0, 0.02 if random.random() < 0.65 else 0.3)
-    return Conditions(ambient, float(np.clip(sensitivity, -0.6, 0.6)), random.normal(0, 0.4))
+    ambient = twin.ambient if random.random() < 0.25 else 1.2 * MAX_AMBIENT * random.random() ** 1.7
+    sensitivity = random.normal(0, 0.015 if random.random() < 0.7 else 0.35)
+    return Conditions(ambient, float(np.clip(sensitivity, -0.6, 0.6)), *random.normal(0, [0.4, 0.3, 0.45]))
 
 
 def _palette(random: np.random.Generator) -> Floats:

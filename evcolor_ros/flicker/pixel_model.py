@@ -1,17 +1,22 @@
 """From one pixel's events to its colour, given the conditions, which a gauge reads off the whole scene."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
 from evcolor_ros.flicker.descent import descend
 from evcolor_ros.flicker.lessons import GROUPS, Lessons
+from evcolor_ros.flicker.twin import Conditions
 
 _OPPONENT = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / torch.tensor([[3], [2], [6]]).sqrt()
 """A rotation of RGB into brightness and two hues, in which errors are nearly independent."""
 
 _WIDE, _NARROW, _POOLED = 80, 48, 32
 _BATCH = 96
+_CONDITIONS = len(Conditions._fields)
+_STEERING = torch.tensor([name != "sensitivity" for name in Conditions._fields])
 
 
 class PixelModel(nn.Module):
@@ -24,12 +29,14 @@ class PixelModel(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("whitening", torch.eye(inputs))
-        self.register_buffer("offset", torch.zeros(3))
-        self.sense, self.tune = nn.Linear(inputs, _WIDE), nn.Linear(3, _WIDE, bias=False)
+        self.register_buffer("offset", torch.zeros(_CONDITIONS))
+        self.sense, self.tune = nn.Linear(inputs, _WIDE), nn.Linear(_CONDITIONS, _WIDE, bias=False)
         self.realism = nn.Parameter(torch.zeros(_WIDE))
         self.decide = nn.Sequential(nn.SiLU(inplace=True), *_layers(_WIDE, _NARROW, _NARROW, 6))
+        self.disguise = nn.Sequential(*_layers(3, 32, 3))
+        """How far the real side misreads the twin's colours, which is no fault of its own. Used only in training."""
         self.survey = nn.Sequential(*_layers(inputs, 64, 64, _POOLED))
-        self.conclude = nn.Sequential(*_layers(_POOLED, 64, 3))
+        self.conclude = nn.Sequential(*_layers(_POOLED, 64, _CONDITIONS))
 
     def gauge(self, features: Tensor) -> Tensor:
         """The conditions, as `encode` gives them, from a sample of a scene's pixels: (..., pixels, inputs)."""
@@ -42,19 +49,21 @@ class PixelModel(nn.Module):
         every colour, and the fine print from the rig, which shows it few.
         """
         weight = self.sense.weight @ self.whitening.T  # Folded, so that the pixels pass through one product less.
-        bias = self.sense.bias - weight @ self.centre + self.tune(conditions) + 5 * real * self.realism
+        bias = self.sense.bias - weight @ self.centre + self.tune(conditions * _STEERING) + 5 * real * self.realism
         return self.decide((features @ weight.T).add_(bias.unsqueeze(-2)))
 
 
 def encode(conditions: Tensor) -> Tensor:
     """`Conditions` on scales of about 1."""
-    ambient, sensitivity, lateness = conditions.unbind(-1)
-    return torch.stack([5 * ambient.sqrt() - 1, 5 * sensitivity, 2.5 * lateness], dim=-1)
+    ambient, sensitivity, lateness, *tints = conditions.unbind(-1)
+    encoded = 2.5 * (ambient / 0.06).log1p() - 1, 5 * sensitivity, 2.5 * lateness
+    return torch.stack([*encoded, *(8 * ambient * tint for tint in tints)], dim=-1)
 
 
 def decode(encoded: Tensor) -> Tensor:
-    ambient, sensitivity, lateness = encoded.unbind(-1)
-    return torch.stack([((ambient + 1).relu() / 5).square(), sensitivity / 5, lateness / 2.5], dim=-1)
+    ambient, sensitivity, lateness, *tints = encoded.unbind(-1)
+    ambient = 0.06 * ((ambient + 1).clamp(min=0.01) / 2.5).expm1()
+    return torch.stack([ambient, sensitivity / 5, lateness / 2.5, *(tint / (8 * ambient) for tint in tints)], dim=-1)
 
 
 def to_opponent(srgb: Tensor) -> Tensor:
@@ -72,29 +81,40 @@ def teach_gauge(model: PixelModel, simulated: Lessons, steps: int) -> None:
     model.centre, model.whitening = rows.mean(0), vectors / spread[:, None] / (values.relu() + 0.1).pow(0.4)
 
     def loss() -> Tensor:
-        features, _, conditions = _draw(simulated, scenes=16, groups=48, members=2)
-        return smooth_l1_loss(model.gauge(features.flatten(1, 2)), conditions, beta=0.1)
+        features, _, conditions = _draw(simulated, scenes=8, groups=48, members=6)
+        misses = smooth_l1_loss(model.gauge(features.flatten(1, 2)), conditions, reduction="none", beta=0.1)
+        # Other thresholds look much like another room, and are far rarer. So they may not sway the other readings.
+        return (misses * (_usual(decode(conditions))[:, None] | ~_STEERING)).mean()
 
     descend([*model.survey.parameters(), *model.conclude.parameters()], loss, steps, 6e-3)
 
 
 def teach_colour(model: PixelModel, simulated: Lessons, real: Lessons | None, steps: int, rate: float = 6e-3) -> None:
-    sources = [simulated, real] if real else [simulated]
-    is_real = torch.arange(len(sources)).repeat_interleave(_BATCH // len(sources))[:, None]
+    """Half of each batch is real, if any is. Most of the rest poses as real, which teaches that side other rooms."""
+    simulated = Lessons(*(field[_usual(simulated.conditions)] for field in simulated))
+    sources, places = [simulated, real] if real else [simulated], torch.arange(_BATCH)[:, None]
+    counts_as_real = places >= (_BATCH // 6 if real else 0)
+    poses = (counts_as_real & (places < _BATCH // 2) & bool(real))[..., None]
 
     def loss() -> Tensor:
         parts = (_draw(lessons, _BATCH // len(sources), groups=1, members=8) for lessons in sources)
         features, colours, conditions = map(torch.cat, zip(*parts, strict=True))
-        misread = conditions + 0.12 * torch.randn(conditions.shape)
-        colour, log_error = model(features[:, 0], misread, is_real).split(3, dim=-1)
-        miss = colour - to_opponent(colours[:, 0])
+        misread = conditions + 0.1 * torch.randn(conditions.shape)
+        colour, log_error = model(features[:, 0], misread, counts_as_real).split(3, dim=-1)
+        true = to_opponent(colours[:, 0])
+        shift = 0.2 * model.disguise(3 * true[:, :1]) * poses
+        miss = colour - true - shift
         surprise = (log_error + 0.5 * (miss.detach() * (3 - log_error).exp()).square().clamp(max=50)).mean()
         # Neighbours will be averaged, which removes noise and leaves bias. So bias must cost more.
         error = (0.25 * miss.square().mean((1, 2)) + miss.mean(1).square().mean(1) + 1e-4).sqrt().mean()
-        return 10 * error + 0.03 * surprise + 5e-4 * model.sense.weight.square().sum()
+        return 10 * (error + shift.square().mean()) + 0.03 * surprise + 5e-4 * model.sense.weight.square().sum()
 
-    taught = model.realism, *model.sense.parameters(), *model.tune.parameters(), *model.decide.parameters()
-    descend(taught, loss, steps, rate)
+    taught = (model.sense, model.tune, model.decide, model.disguise)
+    descend([model.realism, *(parameter for layer in taught for parameter in layer.parameters())], loss, steps, rate)
+
+
+def _usual(conditions: Any) -> Any:
+    return abs(conditions[:, Conditions._fields.index("sensitivity")]) < 0.1
 
 
 def _draw(lessons: Lessons, scenes: int, groups: int, members: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -106,5 +126,7 @@ def _draw(lessons: Lessons, scenes: int, groups: int, members: int) -> tuple[Ten
 
 
 def _layers(*widths: int) -> list[nn.Module]:
-    layers = [(nn.Linear(a, b), nn.SiLU(inplace=True)) for a, b in zip(widths, widths[1:], strict=False)]
+    layers: list[tuple[nn.Module, nn.Module]] = [
+        (nn.Linear(a, b), nn.SiLU(inplace=True)) for a, b in zip(widths, widths[1:], strict=False)
+    ]
     return [layer for pair in layers for layer in pair][:-1]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.accumulation import count_events
+from evcolor_ros.core.accumulation import net_events
 from evcolor_ros.core.pattern import Pattern
 from evcolor_ros.core.stream import SECOND, Events, Nanoseconds
 
@@ -24,8 +24,5 @@ def pseudo_frames(
     events: Events, size: tuple[int, int], start: Nanoseconds, length: Nanoseconds, frames: int
 ) -> NDArray[np.float32]:
     """Sums of polarities, with shape (frames, height, width)."""
-    counts = np.zeros((frames, size[1], size[0], 2), np.int32)
     marks = events.t.searchsorted(start + length * np.arange(frames + 1))
-    for frame, first, last in zip(counts, marks, marks[1:], strict=False):
-        count_events(events[first:last], frame)
-    return np.subtract(counts[..., 0], counts[..., 1], dtype=np.float32)
+    return np.stack([net_events(events[first:last], size) for first, last in zip(marks, marks[1:], strict=False)])

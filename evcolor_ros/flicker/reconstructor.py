@@ -56,7 +56,7 @@ class Reconstructor:
         """What is known of the rig just now."""
         readings = {"light clock": f"{self.cycles.pace - 1:+.3%}"} if self.cycles.pace else {}
         if self._conditions:
-            ambient, sensitivity, _ = self._conditions
+            ambient, sensitivity, *_ = self._conditions
             readings |= {"ambient": f"{ambient:.1%}", "threshold change": f"{math.expm1(sensitivity):+.0%}"}
         return readings | ({"calibration RMSE": f"{self.calibration.error:.1f}"} if self.calibration else {})
 
@@ -76,7 +76,7 @@ class Reconstructor:
             return None
         estimate = self._estimator.estimate(cycle, features)
         self._conditions = estimate.conditions
-        self._refusal = self.calibration and guards.out_of_range(estimate, self.calibration.view)
+        self._refusal = guards.out_of_range(estimate, self.calibration.view) if self.calibration else None
         if self._refusal:
             self.counts["cycles out of range"] += 1
             return None

@@ -39,7 +39,7 @@ class TimingEstimator(Estimator):
         super().__init__(rig, fitting)
         self.model = PixelModel(len(rig.pattern) * PER_STEP)
         self.denoiser = Denoiser().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._learned: tuple[Twin, Lessons] | None = None
+        self._simulated: Lessons | None = None
 
     @classmethod
     def uncalibrated(cls, rig: Rig) -> "TimingEstimator":
@@ -53,23 +53,21 @@ class TimingEstimator(Estimator):
 
     def learn(self, examples: Sequence[Example]) -> None:
         random, steps = np.random.default_rng(self.fitting.seed), self.fitting.steps or _STEPS
-        if self._learned:
-            twin, simulated = self._learned
-            teach_colour(self.model, simulated, self._real_lessons(examples, twin, random), 1 + steps // 2, rate=3e-3)
+        if self._simulated:
+            teach_colour(self.model, self._simulated, self._real_lessons(examples, random), 1 + steps // 2, rate=3e-3)
             return
         self._use_shipped_denoiser()
-        twin = self._fit_twin(max(examples, key=lambda example: example.known.sum()), random)
+        twin = self._fit_twin(examples[0], random)
         jitter_ms = max(0.03, *(cycle.jitter / MILLISECOND for example in examples for cycle in example.cycles))
         scenes = max(_SIMULATED_STEPS // len(self.rig.pattern) * min(steps, _STEPS) // _STEPS, 32)
-        simulated = simulate_lessons(
+        self._simulated = simulate_lessons(
             lambda r: twin.varied(r.normal(0, 0.04, UNKNOWNS)), scenes, jitter_ms, self.fitting.seed
         )
-        teach_gauge(self.model, simulated, 1 + steps // 3)
-        with torch.no_grad():
-            readings = [self._gauge(self._features(example.cycles[-1])) for example in examples]
-            self.model.offset = torch.stack(readings).mean(0) - encode(torch.tensor(Conditions(twin.ambient)))
-        teach_colour(self.model, simulated, self._real_lessons(examples, twin, random), steps)
-        self._learned = twin, simulated
+        teach_gauge(self.model, self._simulated, 1 + steps // 3)
+        self.model.offset = self._gauge(self._features(examples[0].cycles[-1])) - encode(
+            torch.tensor(Conditions(twin.ambient))
+        )
+        teach_colour(self.model, self._simulated, self._real_lessons(examples, random), steps)
 
     @torch.inference_mode()
     def estimate(self, cycle: Cycle, features: Features) -> Estimate:
@@ -79,6 +77,7 @@ class TimingEstimator(Estimator):
         colours = from_opponent(self.denoiser(pixels.view(1, height, width, -1))[0])
         return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist()))
 
+    @torch.no_grad()
     def _gauge(self, values: Floats) -> Tensor:
         rows = values.reshape(values.shape[0] * values.shape[1], -1)
         sample = np.random.default_rng(0).integers(len(rows), size=_GAUGE_PIXELS)
@@ -102,18 +101,22 @@ class TimingEstimator(Estimator):
         twin = fit_twin(Twin.typical(self.rig.pattern, pixel_rate * share), colours, seen, self.fitting.seed)
         return replace(twin, pixel_rate=pixel_rate)
 
-    def _real_lessons(self, examples: Sequence[Example], twin: Twin, random: Generator) -> Lessons:
+    def _real_lessons(self, examples: Sequence[Example], random: Generator) -> Lessons:
         """The rig's own pixels, with the phase errors that a lock can make."""
-        lessons = []
+        lessons, rooms = [], [Conditions(*decode(self._gauge(self._features(e.cycles[-1]))).tolist()) for e in examples]
         for index in range(max(_SHIFTS, len(examples))):
-            example, lateness = examples[index % len(examples)], random.normal(0, 0.3)
+            example, room, lateness = (
+                examples[index % len(examples)],
+                rooms[index % len(examples)],
+                random.normal(0, 0.3),
+            )
             values = self._features(example.cycles[-1 - index // len(examples) % len(example.cycles)], lateness)
             for chosen in _like_pixels(example, 16 * GROUPS, MEMBERS, random).reshape(-1, GROUPS, MEMBERS):
                 features, colours = (
                     values.reshape(-1, *values.shape[2:])[chosen],
                     example.colours.reshape(-1, 3)[chosen],
                 )
-                lessons.append((features, colours, Conditions(twin.ambient, 0.0, lateness)))
+                lessons.append((features, colours, room._replace(lateness_ms=room.lateness_ms + lateness)))
         return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
 
 

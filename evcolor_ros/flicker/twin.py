@@ -46,6 +46,9 @@ class Conditions(NamedTuple):
     """The logarithm of the thresholds over the calibrated ones."""
     lateness_ms: float = 0.0
     """How much later the steps began than the lock says."""
+    red_tint: float = 0.0
+    """The logarithm of the room's red over its green."""
+    blue_tint: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Twin:
             self,
             traits=traits._replace(on_threshold=max(traits.on_threshold, 0.04)),
             leds=leds / leds.sum(),
-            ambient=self.ambient * math.exp(ambient),
+            ambient=self.ambient * math.exp(1.5 * ambient),
             delay_ms=self.delay_ms + 0.2 * delay,
         )
 
@@ -86,7 +89,8 @@ class Twin:
         """One cycle's features for pixels of these sRGB colours. `unrest` adds what rooms and surfaces vary in."""
         random, pattern = np.random.default_rng(seed), self.pattern
         lights = np.maximum(to_linear(colours) @ self.leds.T, 1e-4)
-        room_light = lights @ np.exp(0.25 * unrest * random.standard_normal(3, np.float32))
+        tint = np.exp([conditions.red_tint, 0, conditions.blue_tint], dtype=np.float32)
+        room_light = lights @ (3 * tint / tint.sum())
         scene = np.column_stack([lights, room_light]).reshape(-1, _ROWS, 4).transpose(1, 0, 2).copy()
         gain, rate = math.exp(conditions.sensitivity), self.pixel_rate * len(colours)
         traits = self.traits._replace(
@@ -130,7 +134,7 @@ def fit_twin(start: Twin, colours: Floats, seen: Floats, seed: int) -> Twin:
             misses = np.array(list(pool.map(miss, best + steps @ root.T, [seed + index] * _TRIES)))
             slopes, residual = steps.T @ misses / _TRIES, misses.mean(0)
             # Errors of the model are shared between many numbers, so these are worth far fewer observations.
-            weight = 300 / (residual @ residual)
+            weight = 2000 / (residual @ residual)
             curvature = weight * slopes @ slopes.T + root.T @ root
             step = np.linalg.solve(curvature + 0.1 * np.eye(UNKNOWNS), -weight * slopes @ residual - root.T @ best)
             best = best + root @ (step / max(1, np.linalg.norm(step) / 5))

@@ -102,6 +102,7 @@ def record(arguments: SourceArguments) -> list[NodeSpec]:
 
 def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
     a = arguments
+    events: str | None
     if a.source == "sim":
         require(not (a.port or a.light), "With source:=sim the light is simulated too. Leave out port and light.")
         port = Path(tempfile.gettempdir(), f"evcolor-light-{uuid.uuid4()}")

@@ -43,8 +43,8 @@ class Reconstruction(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
         settings = self._settings = self.declare(ReconstructionSettings)
-        self._equipment, self._readout, self._fitting = map(self.declare, (Equipment, Readout, Fitting))
-        self._compute = self.declare(Compute)
+        self._equipment, self._readout = self.declare(Equipment), self.declare(Readout)
+        self._fitting, self._compute = self.declare(Fitting), self.declare(Compute)
         self._pattern = Pattern.load(settings.pattern) if settings.pattern else None
         path = settings.calibration
         self._calibration = Calibration.load(path) if path and path.exists() else None
@@ -56,6 +56,7 @@ class Reconstruction(EvcolorNode):
         )
         self._snapshots = Snapshots(self)
         self._rig: Rig | None = None
+        self._in_use: Calibration | None = None
         self._reconstructor: Reconstructor | None = None
         self._obstacle: str | None = None
         serve(self, "snapshot", lambda: self._snapshots.save(self._lit_rig()))
@@ -110,14 +111,15 @@ class Reconstruction(EvcolorNode):
         """Start afresh whenever the pattern, the equipment or the calibration changes."""
         light, calibration = self._light, self._calibration
         pattern = Pattern.of(light["pattern"], light["pattern_name"]) if "pattern" in light else self._pattern
-        pattern = pattern or (calibration and calibration.estimator.rig.pattern)
+        pattern = pattern or (calibration.estimator.rig.pattern if calibration else None)
+        if pattern is None:
+            return
         named = {name: value for name, value in asdict(self._equipment).items() if value is not None}
         equipment = {"light": light.get("light"), **self._camera, **named}
-        rig = pattern and Rig(pattern, size, readout_rate(size, self._readout.readout_rate), **equipment)
-        if rig is None or (
-            rig == self._rig and (not self._reconstructor or self._reconstructor.calibration is calibration)
-        ):
+        rig = Rig(pattern, size, readout_rate(size, self._readout.readout_rate), **equipment)
+        if (rig, calibration) == (self._rig, self._in_use):
             return
+        self._in_use = calibration
         self._rig, self._reconstructor = rig, None
         try:
             if calibration:
@@ -154,7 +156,7 @@ class Reconstruction(EvcolorNode):
         calibration = calibrate(self._snapshots.sittings(rig), rig, self._fitting)
         kept = _set_aside(path)
         calibration.save(path)
-        self._calibration, self._rig = calibration, None
+        self._calibration = calibration
         return f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}. Wrote {path}.{kept}"
 
 

@@ -15,7 +15,8 @@ from evcolor_ros.codecs.names import OTHER_FRAMES
 from evcolor_ros.core.colour import COLOR_CHECKER, chart, to_bytes, to_linear, to_srgb
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.pattern import Colour
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Frame, Image, Progress, Trigger, as_rgb
+from evcolor_ros.core.resampling import resized
+from evcolor_ros.core.stream import MILLISECOND, SECOND, Frame, Image, Item, Progress, Trigger, as_rgb
 from evcolor_ros.nodes.base import OK, EvcolorNode, Status
 from evcolor_ros.nodes.facts import CAMERA_SETUP, teller
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
@@ -49,7 +50,7 @@ class Stage(EvcolorNode):
             raise InputError("Set the parameter port to a new path, and give the controller the same.")
         size = round(settings.height * 346 / 260), settings.height
         picture = as_rgb(read_picture(settings.scene)) if settings.scene else _color_checker()
-        self._picture = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.uint8)
+        self._picture = resized(picture, size)
         self._encoder = StreamEncoder(size, self.declare(EventOutputSettings).event_format)
         self._outputs = Outputs(self, {**camera_topics(self._encoder, None), OTHER_FRAMES: IMAGE})
         teller(self, CAMERA_SETUP)(camera="simulated", biases="")
@@ -71,7 +72,8 @@ class Stage(EvcolorNode):
             if sync:
                 self._outputs.send(self._encoder.feed(Trigger(t, rising=True)))
             for end in (*range(t + _SLICE, t + length, _SLICE), t + length):
-                for item in (*simulated.shine(colour, end), Progress(end)):
+                items: list[Item] = [*simulated.shine(colour, end), Progress(end)]
+                for item in items:
                     self._outputs.send(self._encoder.feed(item))
                 self._outputs.offer(OTHER_FRAMES, lambda: encode_image(Frame(end, self._photo(colour))))  # noqa: B023
                 # If simulating takes longer than the real thing, time runs slow.

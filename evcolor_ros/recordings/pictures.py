@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.resampling import resized
 from evcolor_ros.core.stream import SECOND, Frame, Reset
 from evcolor_ros.recordings.reader import read_picture
 from evcolor_ros.recordings.text_table import open_text
@@ -46,7 +46,7 @@ def read_clips(clips: list[Clip], height: int) -> Iterator[Frame | Reset]:
             image = read_picture(file)
             if (shrink := height / len(image)) < 1:
                 size = max(1, round(image.shape[1] * shrink)), height
-                image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
+                image = resized(image, size)
             yield Frame(t, image)
 
 

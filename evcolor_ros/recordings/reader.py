@@ -11,7 +11,7 @@ from evcolor_ros.codecs.image import decode_picture
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.codecs.topics import Topics
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Frame, Image, Intrinsics, Item, Nanoseconds
+from evcolor_ros.core.stream import Events, Frame, Image, Intrinsics, Item, Nanoseconds, Reset
 
 PACKET_EVENTS = 200_000
 _SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (320, 320), (640, 480), (1280, 720))
@@ -33,6 +33,9 @@ class Reader(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Item]:
         """The items in file order, from the beginning."""
+
+    def frames(self) -> Iterator[Frame | Reset]:
+        return (item for item in self if isinstance(item, Frame | Reset))
 
     def other_messages(self) -> Iterator[Message]:
         """What else the file holds, as standard ROS 2 messages on the event clock."""

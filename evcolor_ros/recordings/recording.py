@@ -1,5 +1,6 @@
 """`open_recording`: any supported file or folder as a stream in stamp order."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import repeat
@@ -68,6 +69,18 @@ class Recording:
         yield first_pass()
         yield from repeat(kept or self)
 
+    def part(self, span: tuple[float, float], with_events: bool = True) -> Iterator[Item]:
+        """The items between two shares of the recording's length, by its frames."""
+        with _blaming(self.name):
+            total = 0 if span == (0, 1) else sum(isinstance(item, Frame) for item in self.reader.frames())
+            first, end, seen = round(span[0] * total), round(span[1] * total) if total else math.inf, 0
+            for item in self if with_events else self.reader.frames():
+                seen += isinstance(item, Frame)
+                if seen > end:
+                    return
+                if seen >= first + isinstance(item, Frame):
+                    yield item
+
     def as_stored(self) -> Iterator[Item]:
         """The items in file order, with no stray stamp dropped."""
         with _blaming(self.name):
@@ -81,7 +94,7 @@ class Recording:
         """Fail early if this recording has no frames, or has another camera's and is not `registered`."""
         with _blaming(self.name):
             require(self.reader.why_no_frames is None, f"{self.reader.why_no_frames}")
-            frame = next((item for item in self.reader if isinstance(item, Frame)), None)
+            frame = next((item for item in self.reader.frames() if isinstance(item, Frame)), None)
             if frame is None:
                 raise InputError("there are no frames in it")
             if not registered:

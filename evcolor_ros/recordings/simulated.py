@@ -1,13 +1,15 @@
 """Footage without events, seen through the simulator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.stream import SECOND, Frame, Item, Nanoseconds
+from evcolor_ros.core.resampling import resized
+from evcolor_ros.core.stream import SECOND, Frame, Item, Nanoseconds, Reset
 from evcolor_ros.recordings.pictures import find_clips, read_clips
 from evcolor_ros.recordings.reader import Reader
-from evcolor_ros.simulation.camera import Footage, film
+from evcolor_ros.simulation.camera import Footage, Glimpse, film
 from evcolor_ros.simulation.interpolation import interpolated
 from evcolor_ros.simulation.settings import Simulation
 from evcolor_ros.simulation.street import drive
@@ -20,10 +22,19 @@ def open_simulated(path: Path | None, settings: Simulation) -> Reader:
         return _SimulatedReader("built-in drive", lambda: drive(settings), settings, round(settings.seconds * SECOND))
     if path.is_file():
         duration = video_duration(path)
-        return _SimulatedReader("video", lambda: interpolated(read_video(path, settings.height)), settings, duration)
+        return _SimulatedReader(
+            "video", lambda: _fitted(read_video(path, settings.height), settings), settings, duration
+        )
     kind, clips = find_clips(path, settings.frame_rate)
     duration = sum(clip[-1][0] - clip[0][0] for clip in clips)
-    return _SimulatedReader(kind, lambda: interpolated(read_clips(clips, settings.height)), settings, duration)
+    return _SimulatedReader(kind, lambda: _fitted(read_clips(clips, settings.height), settings), settings, duration)
+
+
+def _fitted(frames: Iterable[Frame | Reset], settings: Simulation) -> Iterator[Frame | Reset]:
+    for frame in frames:
+        if isinstance(frame, Frame) and settings.width:
+            frame = replace(frame, image=resized(frame.image, (settings.width, settings.height)))
+        yield frame
 
 
 class _SimulatedReader(Reader):
@@ -38,4 +49,7 @@ class _SimulatedReader(Reader):
         self._footage, self._settings = footage, settings
 
     def __iter__(self) -> Iterator[Item]:
-        return film(self._footage(), self._settings)
+        return film(interpolated(self._footage()), self._settings)
+
+    def frames(self) -> Iterator[Frame | Reset]:
+        return (view for view in self._footage() if not isinstance(view, Glimpse))

@@ -26,6 +26,7 @@ Footage = Iterable[Frame | Glimpse | Reset]
 
 def film(footage: Footage, settings: Simulation) -> Iterator[Item]:
     sensor = Sensor(on_threshold=settings.threshold, off_threshold=settings.threshold, noise_hz=settings.noise_hz)
+    sensor = Sensor.ideal(settings.threshold) if settings.ideal else sensor
     random, scatter = torch.Generator().manual_seed(settings.seed), np.random.default_rng(settings.seed)
     pixels, before, shape = None, 0, None
     for view in footage:

@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     """The spread of the thresholds between pixels, as a fraction."""
     wobble: float = 0.04
     """The spread of a pixel's threshold from one event to the next."""
-    speed: float = 600.0
+    speed: float = 1500.0
     """How fast a pixel settles, per second and unit of light."""
     speed_mismatch: float = 0.05
     speed_floor: float = 0.02
@@ -68,20 +68,15 @@ class Chip:
         """Hold `light` on the sensor until then, and return the events that leave it meanwhile."""
         seconds, start, self.t = (until - self.t) / SECOND, self.t, until
         self._pixels[_TARGET] = np.log(light + self._traits.dark_level)
-        packets, fresh = [], True
-        while fresh or self._readout[0] < seconds:
-            room = 6 * light.size
-            packet = (
-                np.empty(room, np.int64),
-                np.empty(room, np.uint16),
-                np.empty(room, np.uint16),
-                np.empty(room, bool),
+        _aim(self._pixels, light, self._traits)
+        packets: list[Events] = []
+        while not packets or self._readout[0] < seconds:
+            room = Events.empty(6 * light.size)
+            count = _read(
+                self._pixels, self._traits, seconds, self._readout, self._wobbles, self._pauses, *room.columns
             )
-            if fresh:
-                _aim(self._pixels, light, self._traits)
-            count = _read(self._pixels, self._traits, seconds, self._readout, self._wobbles, self._pauses, *packet)
-            packets.append(Events(start + packet[0][:count], *(column[:count] for column in packet[1:])))
-            fresh = False
+            room.t[:count] += start
+            packets.append(room[:count])
         level, target, rate = self._pixels[_LEVEL : _RATE + 1]
         level[:] = target + (level - target) * np.exp(np.maximum(rate * -seconds, -30))
         self._pixels[_NOISE_DUE:] -= seconds

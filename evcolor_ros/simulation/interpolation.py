@@ -1,14 +1,14 @@
 """Ordinary frames made smooth enough for event pixels to watch."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
 import numpy as np
 
 from evcolor_ros.core.resampling import pixel_grid, sample
-from evcolor_ros.core.stream import Frame, Reset, as_rgb
+from evcolor_ros.core.stream import Frame, as_rgb
 from evcolor_ros.simulation.camera import Footage, Glimpse
 
 _PIXELS_PER_GLIMPSE = 1.5
@@ -16,8 +16,11 @@ _MAX_GLIMPSES = 24
 _MIN_SIDE = 32  # Optical flow needs a few patches to work with.
 
 
-def interpolated(frames: Iterable[Frame | Reset]) -> Footage:
-    """Follow the optical flow from each frame to the next, so that edges sweep instead of fading."""
+def interpolated(frames: Footage) -> Footage:
+    """Follow the optical flow from each frame to the next, so that edges sweep instead of fading.
+
+    Footage that has its own glimpses passes through.
+    """
     previous = None
     for frame in frames:
         if isinstance(previous, Frame) and isinstance(frame, Frame):

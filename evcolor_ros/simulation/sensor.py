@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from evcolor_ros.core.colour import BLACK_LEVEL
+
 Value = float | Tensor
 """One number for every camera, or a tensor that broadcasts against (cameras, height, width)."""
 
@@ -31,6 +33,11 @@ class Sensor:
     hot_hz: Value = 300.0
     readout_hz: Value = 12e6
     """Events per second that can leave the chip. The rest are lost."""
+
+    @classmethod
+    def ideal(cls, threshold: float) -> "Sensor":
+        faults = dict.fromkeys(("mismatch", "refractory_s", "noise_hz", "hot_share"), 0.0)
+        return cls(threshold, threshold, dark_level=BLACK_LEVEL, bandwidth_hz=1e9, readout_hz=1e15, **faults)
 
 
 class Firing(NamedTuple):

@@ -12,12 +12,16 @@ class Simulation:
     """The length of the built-in drive."""
     height: int = 260
     """The sensor's rows. Larger footage is shrunk to fit."""
+    width: int = 0
+    """The sensor's columns. Footage is then stretched to fit. 0 keeps its shape."""
     frame_rate: float = 20.0
     """The frame rate of the built-in drive, and of image folders that have no timestamps."""
     threshold: float = 0.2
     """The contrast threshold, in log brightness."""
     noise_hz: float = 0.1
     """Background events per pixel and second."""
+    ideal: bool = False
+    """A faultless sensor, whose events add up to the log differences of the frames, as in Pini et al."""
     mosaic: bool = False
     """Put the events behind a Bayer mosaic, as in a colour DAVIS."""
     seed: int = 0
@@ -26,6 +30,7 @@ class Simulation:
     def __post_init__(self) -> None:
         require(0 < self.seconds <= 86_400, "A simulated drive lasts more than 0 s and at most a day.")
         require(16 <= self.height <= 2160, "A simulated sensor has 16 to 2160 rows.")
+        require(self.width == 0 or 16 <= self.width <= 4096, "A simulated sensor has 16 to 4096 columns.")
         require(0.02 <= self.threshold <= 2, "The contrast threshold must lie between 0.02 and 2.")
         require(0 <= self.noise_hz <= 100, "The noise must lie between 0 and 100 Hz.")
         require(self.seed >= 0, "The seed must not be negative.")

@@ -15,7 +15,9 @@ from evcolor_ros.simulation.chip import Chip, Traits
 Scene = NDArray[np.float32]
 """What each pixel receives from the red, green and blue lights and from the room, with shape (height, width, 4)."""
 
-TYPICAL_LEDS = np.array([[0.88, 0.09, 0.03], [0.08, 0.84, 0.08], [0.02, 0.10, 0.88]], np.float32) / 3
+TYPICAL_LEDS: NDArray[np.float32] = np.array(
+    [[0.88, 0.09, 0.03], [0.08, 0.84, 0.08], [0.02, 0.10, 0.88]], np.float32
+) / np.float32(3)
 """For each light, what a pixel receives per unit of a surface's linear red, green and blue."""
 
 

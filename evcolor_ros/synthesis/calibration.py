@@ -55,20 +55,23 @@ class Calibration:
         """0 at hot pixels, 1 elsewhere."""
         return (self.excess < 8).float()
 
-    def fit(self) -> "Fit":
+    def solve(self, assumed: float, stiffness: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
+        """A ridge regression: the typical worth of an event, each plane's weight, and the share explained."""
         events, cross, change = self.moments[:, :-1, :-1], self.moments[:, :-1, -1], self.moments[:, -1, -1:]
         power = events[:, NET, NET, None]
-        scale = ((change + _FAINT * TYPICAL_THRESHOLD**2) / (power + _FAINT)).sqrt().clamp(0.03, 1.0)
+        scale = ((change + _FAINT * assumed**2) / (power + _FAINT)).sqrt().clamp(0.01, 1.0)
 
         prior = torch.zeros_like(cross)
         prior[:, NET] = scale[:, 0]
-        ridge = 0.02 * events.diagonal(dim1=1, dim2=2) + 0.002 * power + _FAINT
+        ridge = stiffness * (0.02 * events.diagonal(dim1=1, dim2=2) + 0.002 * power) + _FAINT
         weights = torch.linalg.solve(events + ridge.diag_embed(), cross + ridge * prior)
+        return scale, weights, ((weights * cross).sum(1, keepdim=True) / (change + 1e-8)).clamp(0, 1)
 
-        explained = (weights * cross).sum(1, keepdim=True) / (change + 1e-8)
-        evidence = (power / _FAINT).log1p().clamp(max=8) / 8
+    def fit(self, assumed: float = TYPICAL_THRESHOLD) -> "Fit":
+        scale, weights, explained = self.solve(assumed)
+        evidence = (self.moments[:, NET, NET, None] / _FAINT).log1p().clamp(max=8) / 8
         relative = (weights / scale).clamp(-2, 2)
-        traits = torch.cat([relative, explained.clamp(0, 1), evidence, (scale / TYPICAL_THRESHOLD).log()], dim=1)
+        traits = torch.cat([relative, explained, evidence, (scale / TYPICAL_THRESHOLD).log().clamp(min=-1.9)], dim=1)
         return Fit(scale[..., None, None] * self.healthy, traits)
 
 

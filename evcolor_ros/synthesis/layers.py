@@ -8,8 +8,22 @@ from torch.nn.functional import avg_pool2d
 class Conv(nn.Conv2d):
     """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
 
+    precision = torch.float32
+
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(like(self.weight, x))
+        weight, bias = self.weight, self.bias
+        if weight.dtype != self.precision:  # Training keeps the weights themselves exact.
+            weight, bias = weight.to(self.precision), None if bias is None else bias.to(self.precision)
+        return torch.conv2d(like(weight, x), weight, bias, self.stride, self.padding)
+
+
+def use_precision(network: nn.Module, precision: torch.dtype) -> None:
+    """Of the convolutions alone. Pictures, flow and event counts stay float32."""
+    for module in network.modules():
+        if isinstance(module, Conv):
+            module.precision = precision
+            if not network.training:
+                module.to(precision)
 
 
 class ConvLstm(nn.Module):

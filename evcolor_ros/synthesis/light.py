@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-BLACK_LEVEL = 0.05
+from evcolor_ros.core.colour import BLACK_LEVEL
+
 WHITE_LEVEL = 1 + BLACK_LEVEL
 
 

@@ -27,7 +27,8 @@ from evcolor_ros.synthesis.layers import (
     unfold,
     zeroed,
 )
-from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, halve, luma, pool, warp
+from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, halve, luma, warp
+from evcolor_ros.synthesis.method import Anchor, Method, rough_log_error
 from evcolor_ros.synthesis.windows import LINEAR, PLANES
 
 ALIGNMENT = 16
@@ -37,26 +38,6 @@ _FINE, _QUARTER, _EIGHTH, _SIXTEENTH, _HIDDEN, _CONTEXT = 16, 32, 48, 80, 32, 64
 _MIXES = 5
 
 
-class Anchor(NamedTuple):
-    """All that stays fixed from one key-frame to the next."""
-
-    key: Tensor
-    backdrop: Tensor
-    log_key: Tensor
-    log_backdrop: Tensor
-    half: Tensor
-    """The two log lumas at half size."""
-    worth: Tensor
-    half_worth: Tensor
-    traits: Tensor
-
-    @classmethod
-    def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "Anchor":
-        logs = luma(key).log(), luma(backdrop).log()
-        half = torch.cat([halve(log) for log in logs], dim=1)
-        return cls(key, backdrop, *logs, half, worth, pool(worth, torch.minimum), traits)
-
-
 class Memory(NamedTuple):
     """R's state. It starts blank at each key-frame."""
 
@@ -64,12 +45,6 @@ class Memory(NamedTuple):
     """Where each pixel was in the key-frame: at quarter size, in full-size pixels."""
     hidden: Tensor
     cell: Tensor
-
-    @classmethod
-    def blank(cls, key: Tensor, precision: torch.dtype = torch.float32) -> "Memory":
-        batch, _, height, width = key.shape
-        state = key.new_zeros(batch, height // 8, width // 8, _HIDDEN, dtype=precision).permute(0, 3, 1, 2)
-        return cls(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
 
 
 class Step(NamedTuple):
@@ -82,7 +57,9 @@ class Step(NamedTuple):
     change: Tensor
 
 
-class Network(nn.Module):
+class Network(Method):
+    ignores_noise = True
+
     def __init__(self) -> None:
         super().__init__()
         self.context = nn.Sequential(
@@ -93,16 +70,21 @@ class Network(nn.Module):
         self.generator = Generator()
         self.refiner = Refiner()
         self.painter = Painter()
+        self.refines = True
+        """False shows what G does alone."""
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def use_precision(self, precision: torch.dtype) -> None:
-        """Of the convolutions alone. Pictures, flow and event counts stay float32."""
-        for module in self.modules():
-            if isinstance(module, Conv):
-                module.to(precision)
+    def blank(self, key: Tensor) -> Memory:
+        batch, _, height, width = key.shape
+        state = key.new_zeros(batch, height // 8, width // 8, _HIDDEN, dtype=self.painter.stem.precision).permute(
+            0, 3, 1, 2
+        )
+        return Memory(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
+
+    def flow(self, step: Step) -> Tensor:
+        return step.memory.flow
 
     def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
-        """Advance from `memory`. `ages` holds the key-frame's age and the step's length, in whole steps."""
         age, length = ages.split(1, dim=1)
         context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8).log() / 2, length, (age > 1).float()], 1))
 
@@ -114,11 +96,14 @@ class Network(nn.Module):
 
         events, half_change = halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), halve(change)
         draft_flow, quarter, eighth = self.generator(anchor, events, half_change, memory, context)
+        if not self.refines:
+            return Step(memory._replace(flow=draft_flow), draft_flow, quarter, mixes[:, 1:], change)
         memory, features = self.refiner(anchor, half_change, draft_flow, quarter, eighth, memory, context)
         return Step(memory, draft_flow, features, mixes[:, 1:], change)
 
     def paint(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
-        """The picture at the end of `step`, and the logarithm of the error expected at each pixel."""
+        if not self.refines:
+            return warp(anchor.key, enlarge(step.draft_flow, 4)), rough_log_error(step.change)
         return self.painter.forward(anchor, step)
 
 

@@ -14,10 +14,13 @@ from evcolor_ros.core.stream import SECOND, Events, Frame, Item, Nanoseconds, Pr
 from evcolor_ros.core.ticks import Ticks, Times
 from evcolor_ros.registration.model import Registration
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.synthesizer import LateKeyframe, Synthesizer
+from evcolor_ros.synthesis.synthesizer import Estimate, LateKeyframe, Synthesizer
 
 _SILENCE = SECOND // 4
 """Live, a longer pause in the events may be a loss, so nothing is synthesized across it."""
+
+_STALE = SECOND
+"""A key-frame this old needs renewing however still the scene, as exposure and slow changes go unseen."""
 
 _log = logging.getLogger(__name__)
 
@@ -35,13 +38,13 @@ class Live:
 class Shot:
     frame: Frame
     keyframe: Frame
+    estimate: Estimate
+    needs_keyframe: bool
 
 
 class Pipeline:
     def __init__(self, size: tuple[int, int], settings: SynthesisSettings, live: Live | None = None) -> None:
-        self.synthesizer = Synthesizer(
-            *size, registration=settings.registration, weights=settings.weights, device=settings.device
-        )
+        self.synthesizer = _synthesizer(size, settings)
         self.counts: Counter[str] = Counter()
         """Totals of events, key-frames and frames, and of whatever was skipped."""
         self.halted: str | None = None
@@ -58,6 +61,8 @@ class Pipeline:
         # A frame that is stamped late shows an instant that the stream has already passed.
         wait = 0 if self._live else max(self.synthesizer.frame_delay, 0)
         for item in items:
+            if self._rate != self._settings.rate:
+                self._retime(self._heard if self._keyframes else None)
             if isinstance(item, Events):
                 self._note_pause(int(item.t[0]))
                 self._heard = int(item.t[-1])
@@ -78,6 +83,10 @@ class Pipeline:
             require(self.counts["keyframes"], "There are no frames to serve as key-frames.")
             yield from self._shots(2**63 if self._chosen else self._heard or 0)
 
+    def set_rate(self, rate: float) -> None:
+        """It takes effect with the next item. Safe to call from another thread."""
+        self._settings = replace(self._settings, rate=rate)
+
     def side_by_side(self, shot: Shot) -> Frame:
         """Key-frame, events and result, for the shot just yielded."""
         events = draw_counts(self.synthesizer.recent_events(shot.frame.t))
@@ -87,11 +96,17 @@ class Pipeline:
         )
 
     def _restart(self) -> None:
-        self._ticks = Ticks(self._settings.rate) if self._settings.rate else Times()
+        self._retime(None)
         self._keyframes: deque[Frame] = deque()
-        self._frames_seen = 0
+        self._frames_seen, self._needy = 0, True
         self._heard = None
         self._unbroken_since: Nanoseconds | None = None
+
+    def _retime(self, after: Nanoseconds | None) -> None:
+        self._rate = self._settings.rate
+        self._ticks = Ticks(self._rate) if self._rate else Times()
+        if after is not None and isinstance(self._ticks, Ticks):
+            self._ticks.start(after + 1)
 
     def _take(self, stamped: Frame) -> Iterator[Shot]:
         frame = replace(stamped, t=stamped.t - self.synthesizer.frame_delay)
@@ -101,7 +116,7 @@ class Pipeline:
         self._frames_seen += 1
         if isinstance(self._ticks, Times) and not self._chosen:
             self._ticks.waiting.append(frame.t)
-        if (self._frames_seen - 1) % self._settings.keyframe_every:
+        if (self._frames_seen - 1) % self._settings.keyframe_every or not self._wants(frame):
             return
         try:
             self.synthesizer.add_keyframe(stamped.image, stamped.t)
@@ -111,6 +126,7 @@ class Pipeline:
                 _log.warning("%s Such key-frames are ignored.", error)
             return
         self.counts["keyframes"] += 1
+        self._needy = False
         self._check_pace(frame)
         self._keyframes.append(frame)
         while len(self._keyframes) > 1 and self._keyframes[1].t < frame.t - SECOND:
@@ -133,7 +149,15 @@ class Pipeline:
     def _shot(self, t: Nanoseconds, keyframe: Frame) -> Shot:
         self.counts["frames"] += 1
         intrinsics = replace(keyframe.intrinsics, roi=self.synthesizer.roi)
-        return Shot(Frame(t, self.synthesizer.render(t), keyframe.frame_id, intrinsics), keyframe)
+        estimate = self.synthesizer.estimate(t)
+        needed = estimate.expected_error > self._settings.tolerance or t - keyframe.t >= _STALE
+        self._needy |= needed and keyframe is self._keyframes[-1]
+        return Shot(Frame(t, estimate.image, keyframe.frame_id, intrinsics), keyframe, estimate, needed)
+
+    def _wants(self, frame: Frame) -> bool:
+        return (
+            not self._settings.on_demand or self._needy or bool(self.halted) or frame.t - self._keyframes[-1].t > _STALE
+        )
 
     def _may_show(self, t: Nanoseconds, keyframe: Frame, live: Live) -> bool:
         if self._unbroken_since is not None and keyframe.t < self._unbroken_since:
@@ -169,10 +193,14 @@ def warm_up(settings: SynthesisSettings) -> None:
     """Check the settings' files and compile the kernels, so that the first live frame does not wait for it."""
     if settings.registration:
         Registration.load(settings.registration)
-    synthesizer = Synthesizer(16, 16, weights=settings.weights, device=settings.device)
+    synthesizer = _synthesizer((16, 16), replace(settings, registration=None))
+    y, x = np.indices((16, 16), np.uint16).reshape(2, -1)
     for t in (0, 2):
         synthesizer.add_keyframe(np.zeros((16, 16), np.uint8), t)
-        synthesizer.add_events(
-            Events(np.array([t + 1]), np.zeros(1, np.uint16), np.zeros(1, np.uint16), np.ones(1, bool))
-        )
+        synthesizer.add_events(Events(np.full(len(x), t + 1), x, y, x < 8))
     synthesizer.render(3)
+
+
+def _synthesizer(size: tuple[int, int], settings: SynthesisSettings) -> Synthesizer:
+    names = "registration", "weights", "device", "method", "contrast", "step_ms"
+    return Synthesizer(*size, **{name: getattr(settings, name) for name in names})

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.ticks import require_rate
+
+MethodName = Literal["network", "generator", "hold", "integration", "complementary"]
 
 
 @dataclass(frozen=True)
@@ -17,10 +20,23 @@ class SynthesisSettings:
     """The file from `evcolor register`, if the key-frames come from another camera."""
     weights: Path | None = None
     """Weights from `evcolor train`, instead of the shipped ones."""
+    method: MethodName = "network"
+    """The network, its G alone, or a classical baseline."""
+    contrast: float = 0.0
+    """The sensor's contrast threshold, to assume until two key-frames have shown it. 0 assumes a typical one."""
+    step_ms: float = 0.0
+    """For weights of the paper preset: how often its output is fed back. 0 is as in its training."""
+    tolerance: float = 0.03
+    """The expected error, as a share of full scale, above which a new key-frame is needed."""
+    on_demand: bool = False
+    """Take a camera frame as a key-frame only when one is needed, or the last is a second old."""
     device: str = "auto"
     """auto, cpu or cuda."""
 
     def __post_init__(self) -> None:
         if self.rate != 0:
             require_rate(self.rate)
+        require(self.contrast == 0 or 0.01 <= self.contrast <= 2, "The contrast threshold must lie between 0.01 and 2.")
+        require(self.step_ms == 0 or 1 <= self.step_ms <= 1000, "step_ms must lie between 1 and 1000.")
+        require(self.tolerance > 0, "The tolerance must be above 0.")
         require(self.keyframe_every >= 1, f"keyframe_every is {self.keyframe_every}, and must be at least 1.")

@@ -1,6 +1,7 @@
 """The state of synthesis at one instant, and the three ways on from it: a key-frame, a commit, a picture."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,12 +12,19 @@ from torch import Tensor
 from evcolor_ros.core.stream import Image, Nanoseconds
 from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
-from evcolor_ros.synthesis.calibration import Calibration
+from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.history import EventHistory
-from evcolor_ros.synthesis.light import enlarge, to_light, to_pixels
-from evcolor_ros.synthesis.network import ALIGNMENT, Anchor, Memory, Network, Step
+from evcolor_ros.synthesis.knowledge import Knowledge
+from evcolor_ros.synthesis.layers import use_precision
+from evcolor_ros.synthesis.light import enlarge, luma, to_light, to_pixels
+from evcolor_ros.synthesis.method import Anchor, Method
+from evcolor_ros.synthesis.network import ALIGNMENT
+from evcolor_ros.synthesis.stillness import Stirring, spread
 from evcolor_ros.synthesis.weights import fastest_precision
-from evcolor_ros.synthesis.windows import PLANES, RUNNING, STEP, windows
+from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, windows
+
+_YOUNG_STEPS = 8
+"""Past this age, noise would outweigh the faint events of blank areas, so those are no longer summed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,66 +42,103 @@ class State:
     t: Nanoseconds
     keyframe: Keyframe
     recent_keyframes: tuple[Tensor, ...]
-    calibration: Calibration
+    knowledge: Knowledge
     anchor: Anchor
-    memory: Memory
+    memory: Any
+    stirring: Stirring
     running: NDArray[np.float32] | None
     """The event planes that began at or before the key-frame, up to `t`. None at the key-frame itself."""
+
+
+class Advance(NamedTuple):
+    """A step that is ready to be painted."""
+
+    step: Any
+    """The method's. None if nothing has stirred since the key-frame."""
+    stirring: Stirring
+    net: Tensor
 
 
 class Stepper:
     """Derives states from states. It keeps the events, and no state of its own."""
 
-    def __init__(self, usable: NDArray[np.bool_], network: Network, device: torch.device) -> None:
-        self._network, self._device, self._precision = network.to(device).eval(), device, fastest_precision(device)
-        network.use_precision(self._precision)
+    def __init__(
+        self, usable: NDArray[np.bool_], method: Method, device: torch.device, contrast: float = TYPICAL_THRESHOLD
+    ) -> None:
+        self._method, self._device, self._contrast = method.to(device).eval(), device, contrast
+        self.step_length = method.step_length
+        use_precision(method, fastest_precision(device))
         height, width = self._height, self._width = usable.shape
         rows, columns = height + -height % ALIGNMENT, width + -width % ALIGNMENT
         self._planes = np.empty((PLANES, rows, columns), np.float32)
+        self._still = Stirring.none(rows, columns)
         self.events = EventHistory(usable, columns)
 
-    def at_keyframe(self, state: State | None, keyframe: Keyframe, calibration: Calibration | None) -> State:
-        """Restart from `keyframe`, having learned from the way to it. `calibration` serves if there is no past."""
-        pixels = self._tensor(keyframe.image)
+    def at_keyframe(self, state: State | None, keyframe: Keyframe, knowledge: Knowledge | None) -> State:
+        """Restart from `keyframe`, having learned from the way to it. `knowledge` serves if there is no past."""
+        pixels = self.tensor(keyframe.image)
         past = state.recent_keyframes if state and state.recent_keyframes[-1].shape == pixels.shape else ()
         recent = (*past, pixels)[-KEYFRAMES:]
         key = to_light(pixels)
         if state:
-            calibration = state.calibration.updated(state.anchor.key, key, self._count(state, keyframe.t))
-        calibration = calibration or Calibration.blank(key)
-        fit = calibration.fit()
-        anchor = Anchor.of(key, to_light(backdrop(recent)), fit.worth, fit.traits)
-        return State(keyframe.t, keyframe, recent, calibration, anchor, Memory.blank(key, self._precision), None)
+            knowledge = state.knowledge.updated(state.anchor, key, self.count(state, keyframe.t))
+        knowledge = knowledge or Knowledge.blank(key, self._contrast)
+        anchor = knowledge.anchor(key, to_light(backdrop(recent)))
+        return State(keyframe.t, keyframe, recent, knowledge, anchor, self._method.blank(key), self._still, None)
 
-    def step(self, state: State, t: Nanoseconds) -> tuple[Step, State | None]:
-        """Run the network up to `t`, at most a step ahead. A whole step also gives the next state."""
-        ages = torch.tensor([[(t - state.keyframe.t) / STEP, (t - state.t) / STEP]], device=self._device)
-        step = self._network.step(state.anchor, self._count(state, t), ages, state.memory)
-        if t - state.t < STEP:
-            return step, None
-        memory = step.memory if len(self.events.between(state.t, t)) else state.memory
-        return step, replace(state, t=t, memory=memory, running=self._planes[:RUNNING].copy())
+    def step(self, state: State, t: Nanoseconds) -> tuple[Advance, State | None]:
+        """Run the method up to `t`, at most a step ahead. A whole step also gives the next state."""
+        age, length = (t - state.keyframe.t) / self.step_length, (t - state.t) / self.step_length
+        counts, stirring = self.count(state, t), self._still._replace(ever=self._still.ever + 1)
+        if self._method.ignores_noise and not state.knowledge.exactness[0]:
+            stirring = state.stirring.after(self._planes)
+        ages = torch.tensor([[age, length]], device=self._device)
+        step = self._method.step(state.anchor, counts, ages, state.memory) if stirring.ever.any() else None
+        advance = Advance(step, stirring, counts[:, NET, None])
+        if length < 1:
+            return advance, None
+        running, moved = self._planes[:RUNNING].copy(), step is not None and len(self.events.between(state.t, t)) > 0
+        if age > _YOUNG_STEPS and state.running is not None and stirring.now is not self._still.now:
+            running = state.running + (running - state.running) * spread(stirring.now)
+            moved &= bool(stirring.now.any())
+        return advance, replace(
+            state, t=t, memory=step.memory if moved else state.memory, stirring=stirring, running=running
+        )
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
         """Pass over the whole steps before `t` that hold no events. They leave the memory as it is."""
         next_event = self.events.first_after(state.t)
-        still_steps = (min(t, t if next_event is None else next_event) - state.t - 1) // STEP
+        still_steps = (min(t, t if next_event is None else next_event) - state.t - 1) // self.step_length
         if still_steps <= 0:
             return state
-        self._count(state, state.t)
-        return replace(state, t=state.t + still_steps * STEP, running=self._planes[:RUNNING].copy())
+        self.count(state, state.t)
+        return replace(state, t=state.t + still_steps * self.step_length, running=self._planes[:RUNNING].copy())
 
-    def paint(self, state: State, step: Step) -> tuple[Image, Tensor]:
+    def paint(self, state: State, advance: Advance) -> tuple[Image, Tensor]:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
-        light, log_error = self._network.paint(state.anchor, step)
-        channels = to_pixels(light)[0, :, : self._height, : self._width].expand(3, -1, -1).cpu().numpy()
-        image = np.asarray(cv2.merge(list(channels)), np.uint8)
-        if state.keyframe.rig:
-            flow = enlarge(step.memory.flow, 4)[0, :, : self._height, : self._width]
-            image = state.keyframe.rig.updated(image, np.asarray(cv2.merge(list(flow.cpu().numpy())), np.float32))
-        return image, log_error[0, 0, : self._height, : self._width]
+        anchor, (step, stirring, net) = state.anchor, advance
+        light, log_error = self._method.paint(anchor, step) if step else (anchor.key, torch.full_like(net, -6.0))
+        flow = self._method.flow(step) if step and state.keyframe.rig else None
+        flow = None if flow is None else enlarge(flow, 4)
+        if step and stirring.ever.min() < 1:
+            stirred = torch.from_numpy(spread(stirring.ever)).to(self._device)
+            # Where nothing stirs, the network may still average away the key-frame's noise.
+            other = anchor.backdrop if state.t - state.keyframe.t < _YOUNG_STEPS * self.step_length else anchor.key
+            resting = light.clamp(torch.minimum(anchor.key, other), torch.maximum(anchor.key, other))
+            light, flow = resting.lerp_(light, stirred), None if flow is None else flow * stirred
+        exactness, threshold = state.knowledge.exactness
+        if exactness and self._method.ignores_noise:
+            light = light + exactness * ((anchor.log_key + threshold * net).clamp_(max=1).exp() - luma(light))
 
-    def _count(self, state: State, t: Nanoseconds) -> Tensor:
+        visible = 0, slice(None), slice(self._height), slice(self._width)
+        image = np.asarray(cv2.merge(list(to_pixels(light)[visible].expand(3, -1, -1).cpu().numpy())), np.uint8)
+        if state.keyframe.rig:
+            planes = (net.new_zeros(1, 2, *net.shape[2:]) if flow is None else flow)[visible].cpu().numpy()
+            image = state.keyframe.rig.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))
+        return image, log_error[visible][0]
+
+    def count(self, state: State, t: Nanoseconds) -> Tensor:
+        """The event planes for the frame at `t`. The next call overwrites them."""
         bounds = windows(state.keyframe.t, state.t, t)
         self._planes[:RUNNING] = 0 if state.running is None else state.running
         self._planes[RUNNING:] = 0
@@ -102,7 +147,7 @@ class Stepper:
         self.events.count(bounds, self._planes)
         return torch.from_numpy(self._planes)[None].to(self._device)
 
-    def _tensor(self, image: Image) -> Tensor:
+    def tensor(self, image: Image) -> Tensor:
         _, rows, columns = self._planes.shape
         padded = cv2.copyMakeBorder(image, 0, rows - self._height, 0, columns - self._width, cv2.BORDER_REPLICATE)
         return torch.from_numpy(np.stack(cv2.split(padded)))[None].to(self._device)

@@ -3,6 +3,7 @@
 import operator
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import (
+    MILLISECOND,
     SECOND,
     Events,
     Image,
@@ -22,9 +24,11 @@ from evcolor_ros.core.stream import (
 )
 from evcolor_ros.registration.model import Registration
 from evcolor_ros.registration.views import RigKeyframe, Views
-from evcolor_ros.synthesis.calibration import Calibration
+from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.knowledge import Knowledge, SensorReport
+from evcolor_ros.synthesis.settings import MethodName
 from evcolor_ros.synthesis.state import Keyframe, State, Stepper
-from evcolor_ros.synthesis.weights import SHIPPED, choose_device, load_network
+from evcolor_ros.synthesis.weights import choose_device, load_method
 from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
 
 REPLAY = SECOND // 2 + STEP
@@ -44,9 +48,20 @@ class LateKeyframe(InputError):
 @dataclass(frozen=True, eq=False)
 class Estimate:
     image: Image
-    confidence: NDArray[np.float32]
-    """For each pixel, exp(-expected error / 0.1), with the error as a share of full scale."""
     keyframe_t: Nanoseconds
+    _log_error: torch.Tensor
+    _views: Views | None
+
+    @cached_property
+    def confidence(self) -> NDArray[np.float32]:
+        """For each pixel, exp(-expected error / 0.1), with the error as a share of full scale."""
+        confidence = (-self._log_error.exp() / _TOLERABLE_ERROR).exp().cpu().numpy()
+        return self._views.to_frames(confidence) if self._views else confidence
+
+    @cached_property
+    def expected_error(self) -> float:
+        """The root mean square over the picture, as a share of full scale."""
+        return float((2 * self._log_error[::2, ::2]).exp().mean().sqrt())
 
 
 class Synthesizer:
@@ -64,6 +79,9 @@ class Synthesizer:
         registration: Registration | Path | str | None = None,
         weights: Path | str | None = None,
         device: str = "auto",
+        method: MethodName = "network",
+        contrast: float = 0.0,
+        step_ms: float = 0.0,
     ) -> None:
         """The size is the event sensor's. With a `registration`, key-frames and output are the other camera's."""
         require_size(width, height)
@@ -74,8 +92,9 @@ class Synthesizer:
         self.roi = self._views.roi if self._views else (0, 0, 0, 0)
         """The part of the output that the event camera sees: left, top, width, height. Zeros mean all of it."""
         usable = self._views.shared if self._views else np.ones((height, width), bool)
-        self._stepper = Stepper(usable, load_network(Path(weights or SHIPPED)), choose_device(device))
-        self._calibration: Calibration | None = None
+        engine = load_method(method, weights, round(step_ms * MILLISECOND))
+        self._stepper = Stepper(usable, engine, choose_device(device), contrast or TYPICAL_THRESHOLD)
+        self._knowledge: Knowledge | None = None
         self._keyframes: list[Keyframe] = []
         self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
         self._horizon: Nanoseconds | None = None  # Nothing before this can be revisited.
@@ -105,13 +124,18 @@ class Synthesizer:
 
     def render(self, t: Nanoseconds) -> Image:
         """Return the scene at `t` as uint8 HxWx3, using nothing that happened later."""
-        return self._render(_nanoseconds(t))[0]
+        return self.estimate(t).image
 
     def estimate(self, t: Nanoseconds) -> Estimate:
         """Like `render`, with the network's confidence in each pixel and the time of the key-frame it used."""
-        image, log_error, keyframe_t = self._render(_nanoseconds(t))
-        confidence = (-log_error.exp() / _TOLERABLE_ERROR).exp().cpu().numpy()
-        return Estimate(image, self._views.to_frames(confidence) if self._views else confidence, keyframe_t)
+        return self._estimate(_nanoseconds(t))
+
+    @torch.inference_mode()
+    def sensor(self) -> SensorReport | None:
+        """What the key-frames up to the last frame have shown of the sensor, once there were two."""
+        states = self._states[-1:]  # Read once, as another thread may ask while this one renders.
+        knowledge = states[0].knowledge if states else self._knowledge
+        return knowledge.report() if knowledge and knowledge.pairs else None
 
     def recent_events(self, t: Nanoseconds) -> NDArray[np.int32]:
         """The ON and OFF counts, HxWx2, of the 40 ms up to `t`."""
@@ -120,12 +144,12 @@ class Synthesizer:
     def reset(self) -> None:
         """Forget all pictures and events, as after a jump of the clock. What was learned of the sensor stays."""
         if state := self._state_for(self._keyframes[-1].t) if self._keyframes else next(iter(self._states), None):
-            self._calibration = state.calibration
+            self._knowledge = state.knowledge
         self._keyframes, self._states, self._horizon = [], [], None
         self._stepper.events.forget(np.iinfo(np.int64).max)
 
     @torch.inference_mode()
-    def _render(self, t: Nanoseconds) -> tuple[Image, torch.Tensor, Nanoseconds]:
+    def _estimate(self, t: Nanoseconds) -> Estimate:
         require(self._horizon is None or t >= self._horizon, "That time is over half a second behind the last frame.")
         state = self._state_for(t)
         if state is None:
@@ -139,7 +163,7 @@ class Synthesizer:
             if committed:
                 self._remember(committed)
         self._forget_before(min(t, self._newest) - REPLAY)
-        return image, log_error, state.keyframe.t
+        return Estimate(image, state.keyframe.t, log_error, self._views)
 
     @torch.inference_mode()
     def _state_for(self, t: Nanoseconds) -> State | None:
@@ -147,9 +171,9 @@ class Synthesizer:
         state = next((s for s in reversed(self._states) if s.t < t or s.keyframe.t == t), None)
         passed = bisect_right(self._keyframes, state.t, key=_time) if state else 0
         for keyframe in self._keyframes[passed : bisect_right(self._keyframes, t, key=_time)]:
-            state = self._remember(self._stepper.at_keyframe(state, keyframe, self._calibration))
-        while state and t - (state := self._stepper.skip_stillness(state, t)).t > STEP:
-            _, committed = self._stepper.step(state, state.t + STEP)
+            state = self._remember(self._stepper.at_keyframe(state, keyframe, self._knowledge))
+        while state and t - (state := self._stepper.skip_stillness(state, t)).t > self._stepper.step_length:
+            _, committed = self._stepper.step(state, state.t + self._stepper.step_length)
             assert committed
             state = self._remember(committed)
         return state

@@ -11,9 +11,9 @@ from evcolor_ros.core.stream import MILLISECOND
 STEP = 50 * MILLISECOND
 """The refiner commits its memory this often, counted from the key-frame."""
 
-_AROUND_KEY = (6 * MILLISECOND, 36 * MILLISECOND)
+AROUND_KEY = (6 * MILLISECOND, 36 * MILLISECOND)
 _RECENT = (3 * MILLISECOND, 12 * MILLISECOND, 40 * MILLISECOND)
-LOOK_BACK = max(*_AROUND_KEY, *_RECENT)
+LOOK_BACK = max(*AROUND_KEY, *_RECENT)
 
 PLANES = 12
 RUNNING = 6
@@ -22,6 +22,8 @@ LINEAR = 9
 """The first planes explain the change in log brightness, exposure and lag included, by a weighted sum."""
 
 NET, ACTIVITY = 0, 1
+THIRDS = slice(LINEAR, PLANES)
+"""The last planes cut the current step in three."""
 OFF_WEIGHTS = np.where(np.arange(PLANES) == ACTIVITY, 1, -1).astype(np.float32)
 """What an OFF event adds to each plane. An ON event adds 1."""
 
@@ -33,8 +35,8 @@ def windows(key_t: ArrayLike, step_t: ArrayLike, t: ArrayLike) -> NDArray[np.int
     bounds = [
         (key_t, t),
         (key_t, t),
-        *((key_t - span, key_t) for span in _AROUND_KEY),
-        *((key_t, np.minimum(key_t + span, t)) for span in _AROUND_KEY),
+        *((key_t - span, key_t) for span in AROUND_KEY),
+        *((key_t, np.minimum(key_t + span, t)) for span in AROUND_KEY),
         *((t - span, t) for span in _RECENT),
         *zip(thirds, thirds[1:], strict=False),
     ]

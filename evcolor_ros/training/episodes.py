@@ -31,6 +31,8 @@ class Episodes(NamedTuple):
     ages: Tensor
     truth: Tensor
     flow: Tensor
+    scored: Tensor
+    """1 where there is a truth, else 0."""
 
     def mirrored(self, axis: int) -> "Episodes":
         """Flipped left to right (-1) or top to bottom (-2)."""
@@ -76,6 +78,7 @@ def simulate_episodes(materials: Materials, samples: int, size: int, seed: int) 
         ages=torch.from_numpy(np.stack([t, t - step_t], axis=2) / STEP).float().to(draw.device),
         truth=torch.stack([to_light(255 * rig.clean_frame(at)).half() for at in seconds.T], dim=1),
         flow=torch.stack([scenes.flow(at / interval).half() for at in seconds.T], dim=1),
+        scored=torch.ones_like(seconds),
     )
 
 

@@ -44,7 +44,8 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
         model = _pixel_model(partial(_same_rig, twin), random, 0.6 * effort)
         examples += [_example(twin, model, _picture(materials, random), random) for _ in range(1 + int(300 * effort))]
         yield
-    networks["denoiser"] = _denoiser(*map(torch.stack, zip(*examples, strict=True)), 1 + int(9000 * effort))
+    pixels, truth = map(torch.stack, zip(*examples, strict=True))
+    networks["denoiser"] = _denoiser(pixels, truth, 1 + int(9000 * effort))
     FLICKER_WEIGHTS.save(out, to_arrays(networks.state_dict()), {}, overwrite)
     yield
 
@@ -55,7 +56,7 @@ def _any_rig(pattern: Pattern, variety: float, random: Generator) -> Twin:
     typical = Twin.typical(pattern, _DAVIS_PIXEL_RATE if limited else _UNLIMITED)
     twin = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
     threshold = random.uniform(0.27, 0.38) if limited else random.uniform(0.12, 0.3)
-    speed = twin.traits.speed * (1 if limited else 2)
+    speed = twin.traits.speed * random.uniform(0.35, 1.2)
     return replace(twin, traits=twin.traits._replace(on_threshold=threshold, off_threshold=threshold, speed=speed))
 
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, to_light
-from evcolor_ros.synthesis.network import Anchor, Memory, Network
+from evcolor_ros.synthesis.method import Anchor
+from evcolor_ros.synthesis.network import Memory, Network
 from evcolor_ros.training.episodes import Episodes
 
 _VISIBLE = 2e-5
@@ -23,7 +24,7 @@ class EpisodeLoss(nn.Module):
         episodes = Episodes(*fields)
         anchor = Anchor.of(to_light(episodes.key), to_light(episodes.backdrop), episodes.worth, episodes.traits)
         # Made to look like every later memory, so that one compiled form serves all queries.
-        memory = Memory(*(blank.clone().requires_grad_() for blank in Memory.blank(anchor.key)))
+        memory = Memory(*(blank.clone().requires_grad_() for blank in self.network.blank(anchor.key)))
         squared, others = [], []
         queries = (episodes.counts, episodes.ages, episodes.truth, episodes.flow)
         for query in zip(*(field.unbind(1) for field in queries), strict=True):
@@ -33,8 +34,11 @@ class EpisodeLoss(nn.Module):
 
         # Logarithms give quiet and wild scenes an equal say, as a mean of PSNRs does.
         each = torch.stack(squared) + 0.5 * episodes.noise_variance + _VISIBLE
-        pooled = each.mean(0)
-        return ((each + pooled).log() + torch.stack(others)).mean(), -10 * pooled.detach().log10().mean()
+        shares = (episodes.scored / episodes.scored.sum(1, keepdim=True)).T
+        pooled = (each * shares).sum(0)
+        return (((each + pooled).log() + torch.stack(others)) * shares).sum(
+            0
+        ).mean(), -10 * pooled.detach().log10().mean()
 
 
 def _query(
@@ -43,7 +47,7 @@ def _query(
     step = network.step(anchor, counts.float(), ages, memory)
     light, log_error = network.paint(anchor, step)
     commits = (ages[:, 1] == 1).view(-1, 1, 1, 1)
-    memory = Memory(*(old.lerp(new, commits.float()) for new, old in zip(step.memory, memory, strict=True)))
+    memory = Memory(*(torch.where(commits, new, old) for new, old in zip(step.memory, memory, strict=True)))
 
     # Overshooting white or black is no error, as the output is clipped; a little gradient stays.
     error = light.lerp(light.clamp(BLACK_LEVEL, WHITE_LEVEL), 0.9) - truth

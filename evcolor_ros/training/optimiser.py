@@ -7,14 +7,15 @@ _LEARNING_RATE = 2e-3
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module) -> None:
-        self._network = network
+    def __init__(self, network: nn.Module, rate: float = 1) -> None:
+        """`rate` scales the learning rate."""
+        self._network, self._rate = network, rate * _LEARNING_RATE
         hidden = {name: p for name, p in network.named_parameters() if p.ndim == 4 and "head" not in name}
         rest = [p for name, p in network.named_parameters() if name not in hidden]
         # Muon takes matrices. These share their memory with the kernels.
         self._kernels = [(kernel, _as_matrix(kernel.detach())) for kernel in hidden.values()]
         matrices = [matrix for _, matrix in self._kernels]
-        self._parts: list[torch.optim.Optimizer] = [
+        self.parts: list[torch.optim.Optimizer] = [
             torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
@@ -25,26 +26,10 @@ class Optimiser:
         for kernel, matrix in self._kernels:
             assert kernel.grad is not None
             matrix.grad = _as_matrix(kernel.grad)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = _LEARNING_RATE * min(0.05 + progress / 0.01, 1, (1 - progress) / 0.7)
+        for part in self.parts:
+            part.param_groups[0]["lr"] = self._rate * min(0.05 + progress / 0.01, 1, (1 - progress) / 0.7)
             part.step()
         self._network.zero_grad()
-
-    def state(self) -> dict[str, Tensor]:
-        return {
-            f"{part_index}.{index}.{name}": value
-            for part_index, part in enumerate(self._parts)
-            for index, values in part.state_dict()["state"].items()
-            for name, value in values.items()
-        }
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        saved = [part.state_dict() for part in self._parts]
-        for key, value in state.items():
-            part_index, index, name = key.split(".")
-            saved[int(part_index)]["state"].setdefault(int(index), {})[name] = value
-        for part, part_state in zip(self._parts, saved, strict=True):
-            part.load_state_dict(part_state)
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

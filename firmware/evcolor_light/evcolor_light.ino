@@ -70,9 +70,11 @@ void setup() {
   for (uint8_t pin : COLOUR_PINS) pinMode(pin, OUTPUT);
   pinMode(SYNC_PIN, OUTPUT);
   goDark();
-  // PWM at 31 kHz on timers 1 and 2. An event camera would see every pulse of the usual 490 Hz.
-  TCCR1B = (TCCR1B & ~7) | 1;
-  TCCR2B = (TCCR2B & ~7) | 1;
+  // Fast PWM at 62.5 kHz on timers 1 and 2. An event camera would see every pulse of the usual 490 Hz.
+  TCCR1A = _BV(WGM10);
+  TCCR1B = _BV(WGM12) | _BV(CS10);
+  TCCR2A = _BV(WGM21) | _BV(WGM20);
+  TCCR2B = _BV(CS20);
   Serial.begin(115200);
 }
 
