@@ -13,11 +13,11 @@ ifdef ROS_DISTRO
 # ROS's compiled modules fit only its own interpreter and NumPy, and colcon needs the older setuptools.
 PYTHON ?= /usr/bin/python3
 VENV_OPTIONS := --system-site-packages
-PACKAGES = -e ".[camera,monitor,screen,test,train]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
+PACKAGES = -e ".[camera,evaluate,monitor,screen,test,train]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
 PACKAGES += $(shell $(PYTHON) -c 'import cv2' 2>/dev/null || echo opencv-python-headless)
 else
 PYTHON ?= python3
-PACKAGES = -e ".[camera,monitor,screen,test,train,ros]"
+PACKAGES = -e ".[camera,evaluate,monitor,screen,test,train,ros]"
 endif
 
 READY := .venv/ready-$(or $(ROS_DISTRO),wheels)

@@ -24,7 +24,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["evcolor_ros*"]),
     # models and config are links to the top-level folders, so that every kind of install finds them.
-    package_data={"evcolor_ros": ["py.typed", "models/*", "config/*"]},
+    package_data={"evcolor_ros": ["py.typed", "models/*", "config/*", "evaluation/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/evcolor_ros"]),
         ("share/evcolor_ros", ["package.xml"]),
@@ -54,6 +54,9 @@ setup(
     ],
     extras_require={
         "camera": ["dv-processing>=2.0"],
+        "evaluate": ["jinja2>=3", "matplotlib>=3.7", "torchmetrics>=1.0"],
+        # torchvision must match torch, so this one is best kept in an environment of its own.
+        "perception": ["pillow", "timm>=1", "torchvision", "transformers>=4.45"],
         "monitor": ["torchmetrics>=1.0"],
         # Community builds, for machines with no ROS. Never install them over a real one.
         "ros": [

@@ -13,6 +13,7 @@ from evcolor_ros.codecs.names import EVENTS, OTHER_FRAMES, info_beside
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import require_free
 from evcolor_ros.core.settings import build_settings
+from evcolor_ros.synthesis.settings import MethodName
 
 
 def _argument(description: str, default: Any = None) -> Any:
@@ -52,6 +53,7 @@ class SynthesisArguments(SourceArguments):
     keyframe_every: int | None = _argument("Use every Nth camera frame as a key-frame.")
     registration: Path | None = _argument("The file from `evcolor register`, for key-frames from another camera.")
     weights: Path | None = _argument("Weights from `evcolor train`.")
+    method: MethodName | None = _argument("network, generator, hold, integration or complementary.")
     event_rates: str | None = _argument("The rates of the accumulator's event frames, such as 20,100.")
 
 
@@ -83,7 +85,7 @@ class NodeSpec:
 def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
     a, registered = arguments, arguments.registration is not None
     sources, events, keyframes = _sources(a, registered, consumers=1 + bool(a.record), needs_frames=True)
-    settings = _pick(a, "rate", "keyframe_every", "registration", "weights")
+    settings = _pick(a, "rate", "keyframe_every", "registration", "weights", "method")
     nodes = [
         *sources,
         _node("accumulator", a, events=events, rates=a.event_rates),

@@ -1,11 +1,14 @@
 """Publishes the current frame on `rgb`, from the last key-frame and the events since."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+
+from std_msgs.msg import Bool
 
 from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
+from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import SECOND
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Pace, Status
@@ -31,8 +34,12 @@ class LiveSettings:
 class Synthesis(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        self._settings, self._live = self.declare(SynthesisSettings), self.declare(LiveSettings)
-        self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "preview": IMAGE})
+        self._settings, self._live = (
+            self.declare(SynthesisSettings, ("rate",), self._change),
+            self.declare(LiveSettings),
+        )
+        self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "preview": IMAGE, "confidence": IMAGE})
+        self._needs_keyframe = self.create_publisher(Bool, "keyframe_needed", 10)
         self._compute, self._inbox, self._pace = self.declare(Compute), Inbox(stop), Pace()
         self._pipeline: Pipeline | None = None
         self._warm = threading.Event()
@@ -54,16 +61,23 @@ class Synthesis(EvcolorNode):
         topics = inputs.decoder.topics
         if pipeline is None or self._inbox.is_silent:
             return Status(WARN, f"Nothing is arriving on {topics.events} or {topics.keyframes}: there is no output.")
-        values = {
+        values: dict[str, object] = {
             **self._pace.report(),
             **pipeline.counts,
             "events dropped": self._inbox.dropped_events,
             **inputs.counts,
         }
+        if sensor := pipeline.synthesizer.sensor():
+            values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
         if not pipeline.counts["keyframes"]:
             return Status(WARN, f"Waiting for a key-frame on {topics.keyframes}.", values)
         working = f"Synthesizing from {topics.events} and {topics.keyframes}."
         return Status(ERROR if pipeline.halted else OK, pipeline.halted or working, values)
+
+    def _change(self, settings: SynthesisSettings) -> None:
+        self._settings = settings
+        if self._pipeline:
+            self._pipeline.set_rate(settings.rate)
 
     def _synthesize(self) -> None:
         self._compute.apply()
@@ -78,4 +92,8 @@ class Synthesis(EvcolorNode):
     def _publish(self, pipeline: Pipeline, shot: Shot) -> None:
         self._outputs.send(picture_messages(shot.frame, "rgb"))
         self._pace.note(self._inbox.lag)
+        self._needs_keyframe.publish(Bool(data=shot.needs_keyframe))
+        self._outputs.offer(
+            "confidence", lambda: encode_image(replace(shot.frame, image=to_bytes(shot.estimate.confidence)))
+        )
         self._outputs.offer("preview", lambda: encode_image(pipeline.side_by_side(shot)))

@@ -31,7 +31,7 @@ class Simulation:
         require(0 < self.seconds <= 86_400, "A simulated drive lasts more than 0 s and at most a day.")
         require(16 <= self.height <= 2160, "A simulated sensor has 16 to 2160 rows.")
         require(self.width == 0 or 16 <= self.width <= 4096, "A simulated sensor has 16 to 4096 columns.")
-        require(0.02 <= self.threshold <= 2, "The contrast threshold must lie between 0.02 and 2.")
+        require(0.01 <= self.threshold <= 2, "The contrast threshold must lie between 0.01 and 2.")
         require(0 <= self.noise_hz <= 100, "The noise must lie between 0 and 100 Hz.")
         require(self.seed >= 0, "The seed must not be negative.")
         require_rate(self.frame_rate)

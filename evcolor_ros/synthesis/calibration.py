@@ -28,12 +28,17 @@ class Calibration:
     def blank(cls, picture: Tensor) -> "Calibration":
         return cls(picture.new_zeros(len(picture), LINEAR + 1, LINEAR + 1), torch.zeros_like(picture[:, :1]))
 
-    def updated(self, before: Tensor, after: Tensor, counts: Tensor) -> "Calibration":
-        """Learn from two key-frames and the event planes that lead from one to the other."""
+    def updated(self, before: Tensor, after: Tensor, counts: Tensor, stirred: bool = True) -> "Calibration":
+        """Learn from two key-frames and the event planes that lead from one to the other.
+
+        Unless something `stirred`, they show hot pixels alone: noise would seem to show that events are worthless.
+        """
         before, after = luma(before), luma(after)
         activity = counts[:, ACTIVITY, None]
         neighbours = (_sum_3x3(activity) - activity) / 8
         excess = (0.8 * self.excess + activity - 6 * neighbours - 1).clamp(0, 100)
+        if not stirred:
+            return Calibration(self.moments, excess)
         healthy = Calibration(self.moments, excess).healthy
 
         columns = counts[:, :LINEAR] * healthy, (after / before).log()

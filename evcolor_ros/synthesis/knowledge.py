@@ -1,7 +1,7 @@
 """All that the key-frames have taught about one sensor, for the network to use and for users to read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torch import Tensor
@@ -44,9 +44,11 @@ class Knowledge:
         calibration = Calibration.blank(key)
         return cls(calibration, calibration.fit(contrast), Response.blank(key, contrast), contrast)
 
-    def updated(self, before: Anchor, after: Tensor, counts: Tensor) -> "Knowledge":
-        calibration = self.calibration.updated(before.key, after, counts)
+    def updated(self, before: Anchor, after: Tensor, counts: Tensor, stirred: bool) -> "Knowledge":
+        calibration = self.calibration.updated(before.key, after, counts, stirred)
         fit = calibration.fit(self.contrast)
+        if not stirred:
+            return replace(self, calibration=calibration, fit=fit)
         predicted = (fit.traits[:, None, :LINEAR] @ counts[:, :LINEAR].flatten(2)).view_as(fit.worth) * fit.worth
         response = self.response.updated(before.log_key, luma(after).log(), counts[:, NET, None], predicted)
         return Knowledge(calibration, fit, response, self.contrast, self.pairs + 1)

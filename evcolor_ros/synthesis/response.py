@@ -67,10 +67,12 @@ class Response:
 
     @property
     def exactness(self) -> tuple[float, float]:
-        """From 0 to 1, how far plain integration alone gives the brightness, as with ideal events. And its threshold."""
+        """From 0 to 1, how far plain integration gives the brightness, as with ideal events. And its threshold."""
         power, cross, change, active = self.plain.tolist()
         error = math.sqrt(max(change - cross**2 / (power + 1e-12), 0) / (active + 1e-12))
-        return min(max((_INEXACT - error) / (_INEXACT - _EXACT), 0), 1) * (active > 1e-4), cross / (power + 1e-12)
+        return min(max((_INEXACT - error) / (_INEXACT - _EXACT), 0), 1) * (cross > 0.004 * power > 1e-7), cross / (
+            power + 1e-12
+        )
 
     @property
     def _bias(self) -> Tensor:

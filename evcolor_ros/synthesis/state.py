@@ -1,5 +1,6 @@
 """The state of synthesis at one instant, and the three ways on from it: a key-frame, a commit, a picture."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,8 +24,10 @@ from evcolor_ros.synthesis.stillness import Stirring, spread
 from evcolor_ros.synthesis.weights import fastest_precision
 from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, windows
 
+_HOPELESS = math.log(0.25)
 _YOUNG_STEPS = 8
-"""Past this age, noise would outweigh the faint events of blank areas, so those are no longer summed."""
+_NOISY = 0.1
+"""Past that age, or with this share of pixels firing in a step, noise outweighs the faint events of blank areas."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,7 @@ class Stepper:
         rows, columns = height + -height % ALIGNMENT, width + -width % ALIGNMENT
         self._planes = np.empty((PLANES, rows, columns), np.float32)
         self._still = Stirring.none(rows, columns)
+        self._everywhere = self._still._replace(ever=self._still.ever + 1, now=self._still.now + 1)
         self.events = EventHistory(usable, columns)
 
     def at_keyframe(self, state: State | None, keyframe: Keyframe, knowledge: Knowledge | None) -> State:
@@ -81,7 +85,9 @@ class Stepper:
         recent = (*past, pixels)[-KEYFRAMES:]
         key = to_light(pixels)
         if state:
-            knowledge = state.knowledge.updated(state.anchor, key, self.count(state, keyframe.t))
+            counts = self.count(state, keyframe.t)
+            stirred = state.stirring.ever.any() or state.stirring.after(self._planes).ever.any()
+            knowledge = state.knowledge.updated(state.anchor, key, counts, bool(stirred))
         knowledge = knowledge or Knowledge.blank(key, self._contrast)
         anchor = knowledge.anchor(key, to_light(backdrop(recent)))
         return State(keyframe.t, keyframe, recent, knowledge, anchor, self._method.blank(key), self._still, None)
@@ -89,21 +95,24 @@ class Stepper:
     def step(self, state: State, t: Nanoseconds) -> tuple[Advance, State | None]:
         """Run the method up to `t`, at most a step ahead. A whole step also gives the next state."""
         age, length = (t - state.keyframe.t) / self.step_length, (t - state.t) / self.step_length
-        counts, stirring = self.count(state, t), self._still._replace(ever=self._still.ever + 1)
-        if self._method.ignores_noise and not state.knowledge.exactness[0]:
-            stirring = state.stirring.after(self._planes)
+        counts = self.count(state, t)
+        gated = self._method.ignores_noise and not state.knowledge.exactness[0]
+        stirring = state.stirring.after(self._planes) if gated else self._everywhere
+        sifted = stirring.now.min() < 1 and (age > _YOUNG_STEPS or stirring.noise > _NOISY * length)
+        if sifted:
+            past, kept = 0 if state.running is None else state.running, spread(stirring.now)
+            self._planes[:RUNNING] -= past
+            self._planes *= kept
+            self._planes[:RUNNING] += past
+            counts = torch.from_numpy(self._planes)[None].to(self._device)
         ages = torch.tensor([[age, length]], device=self._device)
         step = self._method.step(state.anchor, counts, ages, state.memory) if stirring.ever.any() else None
         advance = Advance(step, stirring, counts[:, NET, None])
         if length < 1:
             return advance, None
-        running, moved = self._planes[:RUNNING].copy(), step is not None and len(self.events.between(state.t, t)) > 0
-        if age > _YOUNG_STEPS and state.running is not None and stirring.now is not self._still.now:
-            running = state.running + (running - state.running) * spread(stirring.now)
-            moved &= bool(stirring.now.any())
-        return advance, replace(
-            state, t=t, memory=step.memory if moved else state.memory, stirring=stirring, running=running
-        )
+        moved = step is not None and len(self.events.between(state.t, t)) and (stirring.now.any() or not sifted)
+        memory, running = step.memory if moved else state.memory, self._planes[:RUNNING].copy()
+        return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running)
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
         """Pass over the whole steps before `t` that hold no events. They leave the memory as it is."""
@@ -117,15 +126,19 @@ class Stepper:
     def paint(self, state: State, advance: Advance) -> tuple[Image, Tensor]:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
         anchor, (step, stirring, net) = state.anchor, advance
+        young = state.t - state.keyframe.t < _YOUNG_STEPS * self.step_length
         light, log_error = self._method.paint(anchor, step) if step else (anchor.key, torch.full_like(net, -6.0))
         flow = self._method.flow(step) if step and state.keyframe.rig else None
         flow = None if flow is None else enlarge(flow, 4)
         if step and stirring.ever.min() < 1:
             stirred = torch.from_numpy(spread(stirring.ever)).to(self._device)
             # Where nothing stirs, the network may still average away the key-frame's noise.
-            other = anchor.backdrop if state.t - state.keyframe.t < _YOUNG_STEPS * self.step_length else anchor.key
+            other = anchor.backdrop if young else anchor.key
             resting = light.clamp(torch.minimum(anchor.key, other), torch.maximum(anchor.key, other))
             light, flow = resting.lerp_(light, stirred), None if flow is None else flow * stirred
+        if step and self._method.ignores_noise and not young:
+            # Far from anything that training showed, a picture that the network doubts is no better than the old one.
+            light = light.lerp(anchor.key, (2 * (log_error - _HOPELESS)).sigmoid())
         exactness, threshold = state.knowledge.exactness
         if exactness and self._method.ignores_noise:
             light = light + exactness * ((anchor.log_key + threshold * net).clamp_(max=1).exp() - luma(light))

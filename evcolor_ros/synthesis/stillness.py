@@ -31,6 +31,8 @@ class Stirring(NamedTuple):
     ever: Blocks
     """From 0 to 1: whether the block has changed since the key-frame."""
     now: Blocks
+    noise: float = 0.0
+    """The share of the pixels that fired in this step, in the blocks that did not change."""
 
     @classmethod
     def none(cls, rows: int, columns: int) -> "Stirring":
@@ -38,12 +40,14 @@ class Stirring(NamedTuple):
         return cls(np.stack([blocks, blocks]), blocks, blocks)
 
     def after(self, planes: NDArray[np.float32]) -> "Stirring":
-        evidence, scores = self.evidence.copy(), np.empty_like(self.ever)
-        _weigh(planes, evidence, scores)
+        evidence, scores, density = self.evidence.copy(), np.empty_like(self.ever), np.empty_like(self.ever)
+        _weigh(planes, evidence, scores, density)
         now = np.asarray(cv2.dilate(((scores - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL)).clip(0, 1), _REACH), np.float32)
         # When the camera itself moves, the blank parts of the picture move along.
         now = np.ones_like(now) if now.mean() > _MOSTLY else now
-        return Stirring(evidence, np.maximum(self.ever, now), now)
+        return Stirring(
+            evidence, np.maximum(self.ever, now), now, float((density * (1 - now)).sum() / (1 - now + 1e-9).sum())
+        )
 
 
 def spread(blocks: Blocks) -> NDArray[np.float32]:
@@ -52,7 +56,7 @@ def spread(blocks: Blocks) -> NDArray[np.float32]:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _weigh(planes: NDArray[np.float32], evidence: Blocks, scores: Blocks) -> None:
+def _weigh(planes: NDArray[np.float32], evidence: Blocks, scores: Blocks, density: Blocks) -> None:
     signs = np.empty((BLOCK, BLOCK), np.float32)
     for row in range(scores.shape[0]):
         for column in range(scores.shape[1]):
@@ -68,7 +72,8 @@ def _weigh(planes: NDArray[np.float32], evidence: Blocks, scores: Blocks) -> Non
                     right, below = signs[y, x] * signs[y, x + 1], signs[y, x] * signs[y + 1, x]
                     likeness, variance = likeness + right + below, variance + right**2 + below**2
                     power += 2 * signs[y, x] ** 2
-            total = 0.9 * evidence[0, row, column] + likeness - _CHANCE_LIKENESS * power
+            density[row, column] = power / (2 * BLOCK**2)
+            total = 0.9 * evidence[0, row, column] + likeness - power * (_CHANCE_LIKENESS + 0.3 * density[row, column])
             evidence[0, row, column] = max(total, 0)
             evidence[1, row, column] = (0.81 * evidence[1, row, column] + variance) * (total > 0)
             scores[row, column] = 1.5 * total / np.sqrt(evidence[1, row, column] + 1)

@@ -1,0 +1,1 @@
+"""Scores of synthesis on withheld frames, beside the baselines."""

@@ -1,0 +1,48 @@
+"""An evaluation as JSON, and as one HTML page that needs nothing else."""
+
+import base64
+import io
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from evcolor_ros.codecs.image import encode_png
+from evcolor_ros.evaluation.evaluate import Result
+from evcolor_ros.evaluation.scoring import CONFIDENCE_BINS
+
+FILES = r"scores\.json|report\.html"
+_CURVES = {"psnr": "PSNR, dB", "ssim": "SSIM", "l2": "L2", "flicker": "Flicker"}
+
+
+def write_report(result: Result, folder: Path) -> None:
+    summary = result.summary
+    (folder / "scores.json").write_text(json.dumps(summary, indent=2, default=str), encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
+    template = environment.from_string((files("evcolor_ros.evaluation") / "report.html").read_text(encoding="utf-8"))
+    methods = summary["methods"]
+    metrics = dict.fromkeys(
+        name for s in methods.values() for name, value in s.items() if isinstance(value, float | int)
+    )
+    page = template.render(**summary, metrics=metrics, plots=_plots(methods), samples=result.samples, encode=encode_png)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _plots(methods: dict[str, Any]) -> bytes:
+    figure = Figure((15, 3.2), layout="constrained")
+    *by_step, by_confidence = figure.subplots(1, len(_CURVES) + 1)
+    middles = [(index + 0.5) / CONFIDENCE_BINS for index in range(CONFIDENCE_BINS)]
+    for scores in methods.values():
+        for axes, (metric, title) in zip(by_step, _CURVES.items(), strict=True):
+            axes.plot(list(scores["by_step"]), [step[metric] for step in scores["by_step"].values()], marker=".")
+            axes.set(title=title, xlabel="Frames since the key-frame")
+        by_confidence.plot(middles, scores["l1_by_confidence"], marker=".")
+    by_confidence.set(title="L1", xlabel="Confidence")
+    for text in figure.legend(by_confidence.lines, list(methods), loc="outside right center").get_texts():
+        text.set_parse_math(False)
+    figure.savefig(png := io.BytesIO(), format="png")
+    return png.getvalue()

@@ -1,0 +1,69 @@
+"""The settings of an evaluation. Importing this does not import torch."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from evcolor_ros.core.errors import require
+from evcolor_ros.recordings.settings import require_span
+from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.synthesis.settings import MethodName
+
+BASELINES: tuple[MethodName, ...] = ("hold", "integration", "complementary")
+
+
+class Protocol(NamedTuple):
+    size: tuple[int, int]
+    span: tuple[float, float]
+    published_psnr: float
+    published_ssim: float
+
+
+PROTOCOLS = {
+    "mvsec": Protocol((256, 192), (0.8, 1.0), 26.366, 0.845),
+    "ddd17": Protocol((256, 192), (0.0, 1.0), 29.428, 0.884),
+    "kitti": Protocol((416, 128), (0.0, 1.0), 27.295, 0.928),
+    "cityscapes": Protocol((256, 128), (0.0, 1.0), 33.315, 0.971),
+}
+"""From Pini et al., with their scores for G and R. Each synthesizes six frames after a key-frame."""
+_PROTOCOL_EVERY = 7
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    keyframe_every: int = 6
+    """Every Nth frame is a key-frame, and the others are scored."""
+    methods: tuple[MethodName, ...] = ("network",)
+    """To score beside the three baselines. `generator` is the network without R."""
+    weights: tuple[Path, ...] = ()
+    """More networks to score, each under its file's name."""
+    span: tuple[float, float] = (0.0, 1.0)
+    """The part of the recording to use, as shares of its length."""
+    protocol: Literal["mvsec", "ddd17", "kitti", "cityscapes"] | None = None
+    """Use the size, split and sequence length of Pini et al. Footage then gets exact log differences."""
+    registration: Path | None = None
+    """The file from `evcolor register`, if the frames come from another camera."""
+    lpips: Literal["alex", "vgg", "squeeze"] | None = None
+    """Also score LPIPS with this backbone, which torchvision downloads."""
+    detector: str | None = None
+    """A Hugging Face model or folder for object detection, such as facebook/detr-resnet-50."""
+    segmenter: str | None = None
+    """The same for segmentation."""
+    perceive: tuple[str, ...] = ()
+    """The methods to run the detector and the segmenter on. By default, all."""
+    device: str = "auto"
+    """auto, cpu or cuda."""
+
+    def __post_init__(self) -> None:
+        require(self.keyframe_every >= 2, "keyframe_every must be at least 2, or no frame is left to score.")
+        require_span(self.span)
+        names = [*BASELINES, "network", "generator", *(path.stem for path in self.weights)]
+        require(len(set(names)) == len(names), "Each weights file needs a name of its own, and not a method's.")
+        require(set(self.perceive) <= set(names), f"perceive takes names from {', '.join(names)}.")
+
+    def under_protocol(self, simulation: Simulation) -> tuple["Evaluation", Simulation]:
+        if self.protocol is None:
+            return self, simulation
+        (width, height), span, *_ = PROTOCOLS[self.protocol]
+        own = replace(self, keyframe_every=_PROTOCOL_EVERY, span=span if self.span == (0, 1) else self.span)
+        return own, replace(simulation, width=width, height=height, ideal=True, threshold=0.01)
