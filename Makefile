@@ -9,15 +9,17 @@ endif
 # The release that the tests run on. To keep another, name it: make demo TORCH=torch
 TORCH ?= torch==2.13.0
 
+EXTRAS := camera,cluster,export,monitor,screen,test,train
+
 ifdef ROS_DISTRO
 # ROS's compiled modules fit only its own interpreter and NumPy, and colcon needs the older setuptools.
 PYTHON ?= /usr/bin/python3
 VENV_OPTIONS := --system-site-packages
-PACKAGES = -e ".[camera,evaluate,monitor,screen,test,train]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
+PACKAGES = -e ".[$(EXTRAS)]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'import numpy; print(numpy.__version__)')"
 PACKAGES += $(shell $(PYTHON) -c 'import cv2' 2>/dev/null || echo opencv-python-headless)
 else
 PYTHON ?= python3
-PACKAGES = -e ".[camera,evaluate,monitor,screen,test,train,ros]"
+PACKAGES = -e ".[$(EXTRAS),ros]"
 endif
 
 READY := .venv/ready-$(or $(ROS_DISTRO),wheels)

@@ -18,7 +18,7 @@ NODES = (
 
 setup(
     name="evcolor_ros",
-    version="0.1.0",
+    version="0.2.0",
     description="Colour video from event cameras, in real time, on a small CPU",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -43,7 +43,7 @@ setup(
         "numpy>=1.21",
         "pyserial>=3.5",
         "pyyaml>=5.4",
-        "rosbags>=0.11",
+        "rosbags>=0.11.9",
         "safetensors>=0.4",
         "scipy>=1.8",
         "torch>=2.13",
@@ -54,7 +54,8 @@ setup(
     ],
     extras_require={
         "camera": ["dv-processing>=2.0"],
-        "evaluate": ["jinja2>=3", "matplotlib>=3.7", "torchmetrics>=1.0"],
+        "cluster": ["dask[distributed]>=2023.1"],
+        "export": ["onnx>=1.16", "onnxscript>=0.3"],
         # torchvision must match torch, so this one is best kept in an environment of its own.
         "perception": ["pillow", "timm>=1", "torchvision", "transformers>=4.45"],
         "monitor": ["torchmetrics>=1.0"],
@@ -68,7 +69,7 @@ setup(
             "ros-jazzy-std-srvs",
         ],
         "screen": ["pygame-ce>=2.4"],
-        "train": ["torchmetrics>=1.0"],
+        "train": ["jinja2>=3", "matplotlib>=3.7", "torchmetrics>=1.0"],
         "test": ["colour-science>=0.4", "hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
     },
     entry_points={

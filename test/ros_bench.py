@@ -10,6 +10,8 @@ from contextlib import ExitStack
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
@@ -53,6 +55,10 @@ class Bench(ExitStack):
     def evcolor(self, *arguments):
         return self.start(sys.executable, "-m", "evcolor_ros", *arguments)
 
+    def run(self, executable, *options, **parameters):
+        words = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        return self.start(sys.executable, "-m", "evcolor_ros.nodes.main", executable, "--ros-args", *options, *words)
+
     def graph(self, name="car_synthesis", **arguments):
         return self.evcolor("run", name, *(f"{key}:={value}" for key, value in arguments.items()))
 
@@ -66,13 +72,27 @@ class Bench(ExitStack):
         messages = [s.message for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
         return messages[-1] if messages else ""
 
+    def values(self, node):
+        """The values of the node's latest diagnostics."""
+        reports = [s.values for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
+        return {pair.key: pair.value for pair in reports[-1]} if reports else {}
+
     def call(self, service, patience=PATIENCE_S):
-        client = self.node.create_client(Trigger, service)
+        reply = self._ask(Trigger, service, Trigger.Request(), patience)
+        return reply.success, reply.message
+
+    def set_parameter(self, node, name, value):
+        request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
+        (result,) = self._ask(SetParameters, f"{node}/set_parameters", request, PATIENCE_S).results
+        return result.successful, result.reason
+
+    def _ask(self, kind, service, request, patience):
+        client = self.node.create_client(kind, service)
         self.until(client.service_is_ready)
         self.pause(0.2)  # The reply's way back connects a moment later.
-        reply = client.call_async(Trigger.Request())
+        reply = client.call_async(request)
         self.until(reply.done, patience)
-        return reply.result().success, reply.result().message
+        return reply.result()
 
     def until(self, condition, patience=PATIENCE_S):
         deadline = time.monotonic() + patience

@@ -121,3 +121,26 @@ def test_the_library_example_runs(drive, drive_bag, tmp_path):
         [sys.executable, Path(__file__).parents[1] / "examples/synthesize.py", drive_bag], cwd=tmp_path, check=True
     )
     assert np.array_equal(pngs(tmp_path), [drive.frames[-1].image])
+
+
+def test_the_doctor_says_what_is_wrong_and_how_to_mend_it(evcolor, capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        evcolor("doctor", "--port", tmp_path / "unplugged", "--rate", 1)
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
+    assert list(lines) == ["ROS", "launch", "USB", "camera", "light", "speed"]
+    assert "FAILED" in lines["light"]
+    assert "unplugged" in lines["light"]
+    assert "frames a second" in lines["speed"]
+
+
+def test_a_missing_extra_names_the_interpreter_and_the_command(refusal, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    message = refusal("synthesize", "sim", "--cluster", "127.0.0.1:1", "--out", tmp_path / "out")
+    assert f"{sys.executable} -m pip install '.[cluster]'" in message
+
+
+def test_shell_completion_knows_the_commands(evcolor, tmp_path):
+    with pytest.raises(SystemExit):
+        evcolor("--tyro-write-completion", "bash", tmp_path / "evcolor")
+    assert "keyframe-every" in (tmp_path / "evcolor").read_text()
+    subprocess.run(["bash", "-n", tmp_path / "evcolor"], check=True)

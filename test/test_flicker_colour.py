@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -152,3 +155,9 @@ def test_an_unusable_calibration_is_refused_by_name(calibration, tmp_path, notes
         save_file(load_file(calibration), tmp_path / "other", file.metadata() | notes)
     with pytest.raises(InputError, match=f"other.*{cause}"):
         Calibration.load(tmp_path / "other")
+
+
+def test_the_example_runs(calibration, tmp_path):
+    example = Path(__file__).resolve().parents[1] / "examples/reconstruct.py"
+    bag = save(film(SCENE), tmp_path / "scene.mcap")
+    assert "% sure" in subprocess.check_output([sys.executable, example, bag, calibration], text=True)

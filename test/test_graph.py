@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from dataclasses import replace
 
 import av
@@ -73,18 +72,8 @@ def test_the_accumulator_gives_exact_counts_at_each_rate(ros, drive, drive_bag):
 
 def test_synthesis_can_follow_the_accumulators_frames(ros, drive, drive_bag):
     frames = ros.listen(Image, "/far/rgb")
-    ros.start(
-        sys.executable,
-        "-m",
-        "evcolor_ros.nodes.main",
-        "player",
-        "--ros-args",
-        "-p",
-        f"source:={drive_bag}",
-        "-p",
-        "loop:=true",
-    )
-    ros.start(sys.executable, "-m", "evcolor_ros.nodes.main", "accumulator", "--ros-args", "-p", "rates:=[100]")
+    ros.run("player", source=drive_bag, loop="true")
+    ros.run("accumulator", rates="[100]")
     topics = {"events": "/evcolor/event_frames/hz100/counts", "keyframes": "/evcolor/camera/image_raw"}
     ros.graph(namespace="far", keyframe_every=6, **topics)
     ros.until(lambda: loops(frames) == 2)

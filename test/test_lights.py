@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -77,8 +76,7 @@ def play(light, pattern, seconds):
 
 
 def controller(ros, port, **parameters):
-    words = [word for name, value in {"port": port, **parameters}.items() for word in ("-p", f"{name}:={value}")]
-    node = ros.start(sys.executable, "-m", "evcolor_ros.nodes.main", "flicker_controller", "--ros-args", *words)
+    node = ros.run("flicker_controller", port=port, **parameters)
     ros.until(lambda: "The light is dark" in node.output)
     return node
 

@@ -1,6 +1,8 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
+from evcolor_ros.cli.batch import Batch, run_batch
 from evcolor_ros.core.output import atomic_output, require_apart, require_free, require_only
 from evcolor_ros.evaluation.settings import Evaluation
 from evcolor_ros.recordings.settings import Reading
@@ -10,11 +12,12 @@ _SHOWN = ("psnr", "ssim", "lpips", "flicker", "objects_found", "class_iou")
 
 
 def evaluate(
-    recording: Path,
+    recordings: tuple[Path, ...],
     /,
     evaluation: Evaluation,
     simulation: Simulation,
     reading: Reading,
+    batch: Batch,
     *,
     out: Path | None = None,
     overwrite: bool = False,
@@ -22,33 +25,44 @@ def evaluate(
     """Withhold frames, synthesize them, and score the result beside the classical methods.
 
     Args:
-        recording: A recording with frames, or footage to simulate events for.
-        out: A folder for scores.json and report.html.
+        recordings: Recordings with frames, or footage to simulate events for.
+        out: A folder for scores.json and report.html. For several recordings, it gets a folder for each.
         overwrite: Replace an earlier report.
     """
+    evaluation, simulation = evaluation.under_protocol(simulation)
+    job = partial(_one, evaluation=evaluation, simulation=simulation, reading=reading, overwrite=overwrite)
+    run_batch(job, recordings, out, "", batch, overwrite)
+
+
+def _one(
+    recording: Path,
+    out: Path | None,
+    *,
+    evaluation: Evaluation,
+    simulation: Simulation,
+    reading: Reading,
+    overwrite: bool,
+) -> str:
     from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.evaluation import evaluate as scoring
+    from evcolor_ros.evaluation.report import FILES, write_report
     from evcolor_ros.recordings.recording import open_recording
 
     if out:
         require_apart(recording, out)
         require_free(out, overwrite)
-    evaluation, simulation = evaluation.under_protocol(simulation)
+        require_only(out, FILES)
     registered = evaluation.registration is not None
     source = open_recording(recording, other_camera=registered, simulation=simulation, **asdict(reading))
-
-    from evcolor_ros.evaluation import evaluate as scoring
-    from evcolor_ros.evaluation.report import FILES, write_report
-
-    if out:
-        require_only(out, FILES)
-    result = scoring.evaluate(
-        source, evaluation, simulation, lambda items: with_progress(items, source.reader.duration)
-    )
-    print(f"{recording}: {result.summary['frames']} frames withheld, events {result.summary['events']}")
+    result = scoring.evaluate(source, evaluation, simulation, partial(with_progress, duration=source.reader.duration))
+    lines = [f"{recording}: {result.summary['frames']} frames withheld, events: {result.summary['events']}"]
     for name, scores in result.summary["methods"].items():
-        print(f"  {name:14}", *(f"{metric} {scores[metric]:<7.4g}" for metric in _SHOWN if metric in scores))
+        lines.append(
+            f"  {name:14}" + "".join(f" {metric} {scores[metric]:<7.4g}" for metric in _SHOWN if metric in scores)
+        )
     if out:
         with atomic_output(out, overwrite) as draft:
             draft.mkdir()
             write_report(result, draft)
-        print(f"Wrote {out / 'report.html'}")
+        lines.append(f"Wrote {out / 'report.html'}")
+    return "\n".join(lines)

@@ -44,8 +44,8 @@ def info(recording: Path, /, reading: Reading, *, json: bool = False, calibrate:
     }
     if sensor:
         lines |= {
-            "threshold": f"ON {sensor.on_threshold}, OFF {sensor.off_threshold}, from {sensor.keyframe_pairs} pairs of frames",
-            "fit": f"events explain {sensor.explained:.0%} of the change between frames",
+            "threshold": f"ON {sensor.on_threshold}, OFF {sensor.off_threshold}",
+            "fit": f"events explain {sensor.explained:.0%} of the change in {sensor.keyframe_pairs} pairs of frames",
             "lag": f"events are stamped {sensor.lag_ms:+} ms against the frames",
             "response": f"{', '.join(map(str, sensor.response))} from black to white",
             "exposure": f"last step {sensor.exposure_step:+} stops",

@@ -11,7 +11,9 @@ import tyro
 
 import evcolor_ros
 from evcolor_ros.cli.convert import convert, simulate
+from evcolor_ros.cli.doctor import doctor
 from evcolor_ros.cli.evaluate import evaluate
+from evcolor_ros.cli.export import export
 from evcolor_ros.cli.flicker import calibrate, reconstruct
 from evcolor_ros.cli.info import info
 from evcolor_ros.cli.register import register
@@ -20,7 +22,19 @@ from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
 from evcolor_ros.core.errors import InputError, exit_on_bad_input
 
-COMMANDS: tuple[Callable[..., None], ...] = (info, synthesize, evaluate, run, demo, convert, register, simulate, train)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    info,
+    synthesize,
+    evaluate,
+    run,
+    demo,
+    convert,
+    register,
+    simulate,
+    train,
+    export,
+    doctor,
+)
 FLICKER_COMMANDS: tuple[Callable[..., None], ...] = (calibrate, reconstruct)
 
 

@@ -1,6 +1,9 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
+from evcolor_ros.cli.batch import Batch, run_batch
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import require_apart
 from evcolor_ros.recordings.settings import Reading
@@ -8,25 +11,42 @@ from evcolor_ros.synthesis.settings import SynthesisSettings
 
 
 def synthesize(
-    recording: Path,
+    recordings: tuple[Path, ...],
     /,
     synthesis: SynthesisSettings,
     reading: Reading,
+    batch: Batch,
     *,
     out: Path,
     at: Path | None = None,
     side_by_side: bool = False,
+    format: Literal["mp4", "mcap", "png"] = "mp4",
     overwrite: bool = False,
 ) -> None:
-    """Make video from a recording's key-frames and events.
+    """Make video from recordings' key-frames and events.
 
     Args:
-        recording: Anything that `evcolor info` reads, or `sim` for the built-in drive.
-        out: A folder for PNG files, an .mp4 file or an .mcap bag.
+        recordings: Anything that `evcolor info` reads, or `sim` for the built-in drive.
+        out: A folder for PNG files, an .mp4 file or an .mcap bag. For several recordings, a folder for their outputs.
         at: Instead of a rate: a text file with one time per line, in seconds on the recording's clock.
         side_by_side: Show the key-frame and the events beside each result.
+        format: What to write for each of several recordings.
         overwrite: Replace an existing output.
     """
+    job = partial(_one, synthesis=synthesis, reading=reading, at=at, side_by_side=side_by_side, overwrite=overwrite)
+    run_batch(job, recordings, out, "" if format == "png" else f".{format}", batch, overwrite)
+
+
+def _one(
+    recording: Path,
+    out: Path,
+    *,
+    synthesis: SynthesisSettings,
+    reading: Reading,
+    at: Path | None,
+    side_by_side: bool,
+    overwrite: bool,
+) -> str:
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.recordings.frame_writers import open_frames
     from evcolor_ros.recordings.recording import open_recording
@@ -44,4 +64,4 @@ def synthesize(
         for shot in pipeline.run(with_progress(source, source.reader.duration), times):
             write(pipeline.side_by_side(shot) if side_by_side else shot.frame)
         require(pipeline.counts["frames"], f"{recording} ends before the first frame is due. Raise --rate.")
-    print(f"Wrote {pipeline.counts['frames']} frames to {out}")
+    return f"Wrote {pipeline.counts['frames']} frames to {out}"

@@ -31,6 +31,11 @@ class StreamDecoder:
         self._ros1, self._event_type = ros1, event_type
         self._decode_events = event_decoder(event_type)
 
+    @property
+    def lost_packets(self) -> int:
+        """Only an EventPacket is numbered."""
+        return self._decode_events.lost if isinstance(self._decode_events, EventPacketDecoder) else 0
+
     def wants(self, topic: str, msgtype: str) -> bool:
         topics = self.topics
         if msgtype == CAMERA_INFO:

@@ -45,6 +45,8 @@ class EventPacketDecoder:
     """Decodes one topic."""
 
     def __init__(self) -> None:
+        self.lost = 0
+        """Packets, by the gaps in their numbers."""
         self._evt3 = Evt3()
         self._seq: int | None = None
         self._clock = ClockMap(monotonic=False)
@@ -62,6 +64,10 @@ class EventPacketDecoder:
     def in_sensor_time(self, message: Any) -> Packet:
         size, payload, time_base = (message.width, message.height), message.events, message.time_base
         require(time_base < 2**62, "an EventPacket's time base is damaged")
+        if self._seq is not None and message.seq not in (self._seq, self._seq + 1):
+            self.lost += max(message.seq - self._seq - 1, 0)
+            self._evt3.resynchronise()
+        self._seq = message.seq
         match message.encoding:
             case "mono":
                 until = time_base if time_base and not len(payload) else None
@@ -75,9 +81,6 @@ class EventPacketDecoder:
             case "libcaer_cmp":
                 return Packet(decode_libcaer_cmp(_view(payload, np.dtype("<u2")), time_base), size)
             case "evt3":
-                if self._seq is not None and message.seq not in (self._seq, self._seq + 1):
-                    self._evt3.resynchronise()
-                self._seq = message.seq
                 events, triggers = self._evt3.decode(_view(payload, np.dtype("<u2")))
                 return Packet(events, size, None, triggers)
         raise InputError(f"the event encoding {message.encoding!r} is not mono, trigger, evt3, libcaer or libcaer_cmp")

@@ -14,21 +14,28 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-_PIP_NAMES = {
-    "cv2": "opencv-python-headless",
-    "dv_processing": "dv-processing",
-    "pygame": "pygame-ce",
-    "serial": "pyserial",
-    "yaml": "pyyaml",
+_PIP_NAMES = {"cv2": "opencv-python-headless", "serial": "pyserial", "yaml": "pyyaml"}
+_EXTRAS = {
+    "camera": ("dv_processing",),
+    "cluster": ("dask", "distributed"),
+    "export": ("onnx", "onnxscript"),
+    "perception": ("timm", "torchvision", "transformers"),
+    "screen": ("pygame",),
+    "train": ("jinja2", "matplotlib", "torchmetrics"),
 }
 
 
 def explain_missing(error: ModuleNotFoundError) -> str:
     """One line that names a missing package, the interpreter that lacks it, and how to get it."""
     module = (error.name or "").partition(".")[0]
-    if module == "rclpy":
-        remedy = "Source ROS 2, or without one run `pip install '.[ros]'` in the evcolor_ros folder"
-    elif module.endswith("_msgs") or module in ("cv_bridge", "message_filters"):
+    extra = next((extra for extra, modules in _EXTRAS.items() if module in modules), None)
+    if extra:
+        remedy = f"Run `{sys.executable} -m pip install '.[{extra}]'` in the evcolor_ros folder"
+    elif module == "rclpy":
+        remedy = (
+            f"Source ROS 2, or without one run `{sys.executable} -m pip install '.[ros]'` in the evcolor_ros folder"
+        )
+    elif module.endswith(("_msgs", "_srvs")) or module in ("cv_bridge", "message_filters"):
         remedy = f"Install or build the ROS package {module}, and source it"
     else:
         remedy = f"Run `{sys.executable} -m pip install {_PIP_NAMES.get(module, module)}`"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evcolor_ros.core.errors import require
 
-_SCRATCH = ".evcolor-"
+SCRATCH = ".evcolor-"
 
 
 def require_free(path: Path, overwrite: bool) -> None:
@@ -28,7 +28,7 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[Path]:
     in_place = target.is_dir()
     replaced = list(target.iterdir()) if in_place else []
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=target if in_place else target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=target if in_place else target.parent) as scratch:
         draft = Path(scratch, target.name)
         yield draft
         if not in_place:
@@ -46,7 +46,7 @@ def require_only(folder: Path, pattern: str) -> None:
     """Even when asked to overwrite a folder, delete nothing but an earlier output, whose names match `pattern`."""
     for entry in folder.iterdir() if folder.is_dir() else ():
         require(
-            entry.name.startswith(_SCRATCH) or re.fullmatch(pattern, entry.name),
+            entry.name.startswith(SCRATCH) or re.fullmatch(pattern, entry.name),
             f"{folder} holds {entry.name}, which is not an earlier output. Choose an empty or new folder.",
         )
 

@@ -13,6 +13,8 @@ MAX_DISORDER = SECOND // 10
 MAX_GAP = 10 * SECOND
 """A silence longer than this, of events and frames alike, is a jump too. No frames are made to fill it."""
 
+_LEAP = SECOND // 4
+
 _log = logging.getLogger(__name__)
 
 
@@ -22,6 +24,10 @@ class Timeline:
     def __init__(self) -> None:
         self.strays = 0
         """How many events and frames were dropped for stamps that fitted nowhere."""
+        self.duplicates = 0
+        """How many events were dropped because their packet came twice in a row."""
+        self._packet: Events | None = None
+        self._early: Events | None = None
         self._latest: dict[bool, Nanoseconds] = {}  # For frames (True) and for events.
         self._suspect: Events | Frame | Progress | None = None
         self._left: Nanoseconds | None = None
@@ -29,22 +35,45 @@ class Timeline:
 
     def feed(self, item: Item) -> Iterator[Item]:
         if isinstance(item, Events):
+            previous, self._packet = self._packet, item if len(item) else self._packet
+            if len(item) > 1 and previous is not None and _same(previous, item):
+                self.duplicates += len(item)
+                return
             for run in _runs(item):
-                yield from self._place(run)
+                yield from self._unless_premature(run)
         elif isinstance(item, Frame | Progress):
+            if self._early is not None and isinstance(item, Progress):
+                yield from self._settle(item.t)
             yield from self._place(item)
         else:
             if isinstance(item, Reset):
-                self._latest, self._suspect = {}, None
+                self._latest, self._suspect, self._packet = {}, None, None
             yield item
 
     def finish(self) -> Iterator[Item]:
         """The stream is over, so its last events are complete."""
+        yield from self._settle(2**63)
         self._dismiss()
         if self.strays:
             _log.warning("Ignored %d events or frames whose stamps fit nowhere in the recording.", self.strays)
         if False in self._latest:
             yield Progress(self._latest[False])
+
+    def _unless_premature(self, run: Events) -> Iterator[Item]:
+        """A lone event far ahead would make frames for a time that has not come. The next one tells if it has."""
+        start = int(run.t[0])
+        yield from self._settle(start)
+        if len(run) == 1 and start > max(self._latest.values(), default=start) + _LEAP:
+            self._early = run
+        else:
+            yield from self._place(run)
+
+    def _settle(self, now: Nanoseconds) -> Iterator[Item]:
+        early, self._early = self._early, None
+        if early is not None and now >= early.t[0] - MAX_DISORDER:
+            yield from self._place(early)
+        elif early is not None:
+            self.strays += 1
 
     def _place(self, item: Events | Frame | Progress) -> Iterator[Item]:
         is_frame, (start, end) = isinstance(item, Frame), _span(item)
@@ -79,6 +108,14 @@ class Timeline:
             f"The events and the frames are stamped {abs(after - before) / SECOND:.0f} s apart. "
             "Put both cameras on one clock.",
         )
+
+
+def _same(a: Events, b: Events) -> bool:
+    return (
+        len(a) == len(b)
+        and a.t[0] == b.t[0]
+        and all(np.array_equal(*pair) for pair in zip(a.columns, b.columns, strict=True))
+    )
 
 
 def _span(item: Events | Frame | Progress) -> tuple[Nanoseconds, Nanoseconds]:

@@ -23,10 +23,10 @@ def connect(settings: CameraSettings) -> list[Any]:
     """dv-processing inputs: one camera, or one reader for each network stream."""
     if settings.address:
         return [_open_stream(address) for address in settings.address]
-    found = [device.serialNumber for device in dv.io.camera.discover()]
-    chosen = [serial for serial in found if serial and settings.serial in (None, serial)]
+    found = attached_serials()
+    chosen = [serial for serial in found if settings.serial in (None, serial)]
     if not chosen:
-        attached = f" Attached: {', '.join(found)}." if any(found) else ""
+        attached = f" Attached: {', '.join(found)}." if found else ""
         wanted = f"with serial {settings.serial} " if settings.serial else ""
         raise CameraUnavailable(lacking_permission() or f"No iniVation camera {wanted}is attached.{attached}")
     require(len(chosen) == 1, f"Several cameras are attached: {', '.join(chosen)}. Choose one with serial:=.")
@@ -36,6 +36,10 @@ def connect(settings: CameraSettings) -> list[Any]:
     except (RuntimeError, IndexError) as error:
         raise CameraUnavailable(lacking_permission() or f"Camera {chosen[0]} does not open: {reason(error)}") from error
     return [camera]
+
+
+def attached_serials() -> list[str]:
+    return [device.serialNumber for device in dv.io.camera.discover() if device.serialNumber]
 
 
 def configure(camera: Any, settings: CameraSettings) -> None:

@@ -65,7 +65,7 @@ def evaluate(
 
 def _pipelines(recording: Recording, settings: Evaluation, contrast: float) -> dict[str, Pipeline]:
     stamps = [
-        frame.t for frame, _ in zip(recording.reader.frames(), range(9), strict=False) if isinstance(frame, Frame)
+        frame.t for frame, _ in zip(recording.reader.frames_only(), range(9), strict=False) if isinstance(frame, Frame)
     ]
     interval_ms = median_low([b - a for a, b in zip(stamps, stamps[1:], strict=False)] or [0]) / MILLISECOND
     common = SynthesisSettings(
@@ -76,10 +76,10 @@ def _pipelines(recording: Recording, settings: Evaluation, contrast: float) -> d
         step_ms=min(max(1.001 * interval_ms, 1), 1000),  # The paper's networks step once a frame.
         device=settings.device,
     )
-    methods = {
-        **{method: replace(common, method=method) for method in settings.methods},
+    methods: dict[str, SynthesisSettings] = {
+        **{str(method): replace(common, method=method) for method in settings.methods},
         **{path.stem: replace(common, weights=path) for path in settings.weights},
-        **{method: replace(common, method=method) for method in BASELINES},
+        **{str(method): replace(common, method=method) for method in BASELINES},
     }
     return {name: Pipeline(recording.size, own) for name, own in methods.items()}
 

@@ -89,25 +89,30 @@ def teach_gauge(model: PixelModel, simulated: Lessons, steps: int) -> None:
     descend([*model.survey.parameters(), *model.conclude.parameters()], loss, steps, 6e-3)
 
 
-def teach_colour(model: PixelModel, simulated: Lessons, real: Lessons | None, steps: int, rate: float = 6e-3) -> None:
-    """Half of each batch is real, if any is. Most of the rest poses as real, which teaches that side other rooms."""
+def teach_colour(
+    model: PixelModel, simulated: Lessons, real: Lessons | None, steps: int, rate: float = 6e-3, posing: bool = False
+) -> None:
+    """Half of each batch is real, if any is.
+
+    With `posing`, most of the rest poses as real. That teaches the real side other rooms, at some cost in this one.
+    """
     simulated = Lessons(*(field[_usual(simulated.conditions)] for field in simulated))
     sources, places = [simulated, real] if real else [simulated], torch.arange(_BATCH)[:, None]
-    counts_as_real = places >= (_BATCH // 6 if real else 0)
-    poses = (counts_as_real & (places < _BATCH // 2) & bool(real))[..., None]
+    is_real = places >= (_BATCH // 2 if real else 0)
+    poses = ~is_real & (places % 3 > 0) & posing
 
     def loss() -> Tensor:
         parts = (_draw(lessons, _BATCH // len(sources), groups=1, members=8) for lessons in sources)
         features, colours, conditions = map(torch.cat, zip(*parts, strict=True))
         misread = conditions + 0.1 * torch.randn(conditions.shape)
-        colour, log_error = model(features[:, 0], misread, counts_as_real).split(3, dim=-1)
+        colour, log_error = model(features[:, 0], misread, is_real | poses).split(3, dim=-1)
         true = to_opponent(colours[:, 0])
-        shift = 0.2 * model.disguise(3 * true[:, :1]) * poses
+        shift = 0.2 * model.disguise(3 * true[:, :1]) * poses[..., None]
         miss = colour - true - shift
         surprise = (log_error + 0.5 * (miss.detach() * (3 - log_error).exp()).square().clamp(max=50)).mean()
         # Neighbours will be averaged, which removes noise and leaves bias. So bias must cost more.
         error = (0.25 * miss.square().mean((1, 2)) + miss.mean(1).square().mean(1) + 1e-4).sqrt().mean()
-        return 10 * (error + shift.square().mean()) + 0.03 * surprise + 5e-4 * model.sense.weight.square().sum()
+        return 10 * (error + shift.square().mean()) + 0.03 * surprise + 8e-4 * model.sense.weight.square().sum()
 
     taught = (model.sense, model.tune, model.decide, model.disguise)
     descend([model.realism, *(parameter for layer in taught for parameter in layer.parameters())], loss, steps, rate)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.func import functional_call
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import MILLISECOND
@@ -31,13 +32,18 @@ _SIMULATED_STEPS = 2400
 """The twin's lessons cover about this many of the pattern's steps, so that long patterns take no longer."""
 _SHIFTS = 12
 _GAUGE_PIXELS = 4096
-_AT_ONCE = 4096  # Pixels whose activations stay in the cache.
+_AT_ONCE = 8192  # Pixels whose activations stay in the cache.
 
 
 class TimingEstimator(Estimator):
+    rooms: Tensor
+    """The least and the most ambient light, encoded, that `model` knows. Beyond, `elsewhere` takes over."""
+
     def __init__(self, rig: Rig, fitting: Fitting) -> None:
         super().__init__(rig, fitting)
         self.model = PixelModel(len(rig.pattern) * PER_STEP)
+        self.elsewhere = PixelModel(len(rig.pattern) * PER_STEP)
+        self.register_buffer("rooms", torch.tensor([-99.0, 99.0]))
         self.denoiser = Denoiser().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._simulated: Lessons | None = None
 
@@ -54,7 +60,11 @@ class TimingEstimator(Estimator):
     def learn(self, examples: Sequence[Example]) -> None:
         random, steps = np.random.default_rng(self.fitting.seed), self.fitting.steps or _STEPS
         if self._simulated:
-            teach_colour(self.model, self._simulated, self._real_lessons(examples, random), 1 + steps // 2, rate=3e-3)
+            real = self._real_lessons(examples, random)
+            teach_colour(self.model, self._simulated, real, 1 + steps // 2, rate=3e-3)
+            self.elsewhere.load_state_dict(self.model.state_dict())
+            teach_colour(self.elsewhere, self._simulated, real, steps, rate=4e-3, posing=True)
+            self.rooms = torch.stack(encode(torch.from_numpy(real.conditions))[:, 0].aminmax())
             return
         self._use_shipped_denoiser()
         twin = self._fit_twin(examples[0], random)
@@ -73,9 +83,16 @@ class TimingEstimator(Estimator):
     def estimate(self, cycle: Cycle, features: Features) -> Estimate:
         height, width = features.values.shape[:2]
         rows, conditions = torch.from_numpy(features.values).view(height * width, -1), self._gauge(features.values)
-        pixels = torch.cat([self.model(part, conditions) for part in rows.split(_AT_ONCE)])
+        # One was tuned from the other, so their weights can be blended, and colours never jump.
+        away = (((conditions[0] - conditions[0].clamp(*self.rooms)).abs() - 0.25) / 0.5).clamp(0, 1)
+        far = dict(self.elsewhere.named_parameters())
+        weights = {name: near.lerp(far[name], away) for name, near in self.model.named_parameters()}
+        pixels = torch.cat([functional_call(self.model, weights, (part, conditions)) for part in rows.split(_AT_ONCE)])
         colours = from_opponent(self.denoiser(pixels.view(1, height, width, -1))[0])
-        return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist()))
+        # The worse the twin fits the rig, the more the gauge's reading of the thresholds depends on the scene.
+        doubt = self.model.offset.abs() / 2
+        sensitivity = Conditions(*decode(conditions - conditions.clamp(-doubt, doubt)).tolist()).sensitivity
+        return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist())._replace(sensitivity=sensitivity))
 
     @torch.no_grad()
     def _gauge(self, values: Floats) -> Tensor:

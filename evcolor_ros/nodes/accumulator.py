@@ -1,6 +1,7 @@
 """Publishes event frames at fixed rates: exact ON and OFF counts, and a picture of them."""
 
 import threading
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,8 +61,10 @@ class Accumulator(EvcolorNode):
                     self._publish(folder, events, end)
 
     def _publish(self, folder: str, events: Events, end: int) -> None:
+        start = time.monotonic()
         counts, frame_id = np.zeros((*self._inputs.size[::-1], 2), np.int32), self._settings.frame_id
         count_events(events, counts)
         self._frames += 1
         self._outputs.offer(f"{folder}/counts", lambda: encode_counts(counts, end, frame_id))
         self._outputs.offer(f"{folder}/picture", lambda: encode_image(Frame(end, draw_counts(counts), frame_id)))
+        self._outputs.meter.note_latency(time.monotonic() - start)

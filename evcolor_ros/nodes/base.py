@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
@@ -28,22 +27,6 @@ class Status:
     values: Mapping[str, object] = field(default_factory=dict)
 
 
-class Pace:
-    """The rate of a node's outputs and how long they took, since the last report."""
-
-    def __init__(self) -> None:
-        self._since = time.monotonic()
-        self._latencies: list[float] = []
-
-    def note(self, latency_s: float) -> None:
-        self._latencies.append(latency_s)
-
-    def report(self) -> dict[str, float]:
-        since, latencies, self._since, self._latencies = self._since, self._latencies, time.monotonic(), []
-        rate = round(len(latencies) / (self._since - since), 1)
-        return {"rate": rate, "worst latency ms": round(1000 * max(latencies, default=0), 1)}
-
-
 class EvcolorNode(Node):  # type: ignore[misc]
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, namespace="evcolor")
@@ -52,6 +35,8 @@ class EvcolorNode(Node):  # type: ignore[misc]
         self.failure: Exception | None = None
         self.resources = ExitStack()
         """Closed when the node ends, for whatever reason."""
+        self.meters: list[Callable[[], Mapping[str, object]]] = []
+        """Each is read once for every report on /diagnostics."""
         self._reported = ""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._report)
@@ -112,7 +97,8 @@ class EvcolorNode(Node):  # type: ignore[misc]
         if status.message != self._reported:
             self._reported = status.message
             log_at(self.get_logger(), status.level, status.message)
-        values = [KeyValue(key=key, value=str(value)) for key, value in status.values.items()]
+        readings = [pair for values in (status.values, *(meter() for meter in self.meters)) for pair in values.items()]
+        values = [KeyValue(key=key, value=str(value)) for key, value in readings]
         entry = DiagnosticStatus(
             level=status.level, name=self.get_fully_qualified_name(), message=status.message, values=values
         )

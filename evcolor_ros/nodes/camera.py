@@ -9,7 +9,7 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.topics import event_topics
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import explain_missing
-from evcolor_ros.core.stream import Events, Frame
+from evcolor_ros.core.stream import SECOND, Events, Frame, Progress
 from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.devices.settings import CameraSettings
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
@@ -80,10 +80,15 @@ class Camera(EvcolorNode):
             self._outputs = Outputs(self, topics)
         self._state = Status(OK, f"Streaming from {capture.name}.")
         self._counts["connections"] += 1
+        self._counts["lens calibrated"] = int(capture.intrinsics.k[0] > 0)
         self._tell(camera=capture.name, biases=",".join(sorted(self._device.biases)))
         for item in capture.read(clock, lambda: self.get_clock().now().nanoseconds, lambda: not self.stop.is_set()):
             if isinstance(item, Events):
                 self._counts["events"] += len(item)
+                self._outputs.meter.count("events per second", len(item))
+            elif isinstance(item, Progress):
+                self._outputs.meter.note_latency((self.get_clock().now().nanoseconds - item.t) / SECOND)
+                self._counts["stray stamps"] = timeline.strays
             elif isinstance(item, Frame):
                 self._counts["frames"] += 1
                 item = replace(item, frame_id=frame_id)

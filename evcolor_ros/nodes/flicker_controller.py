@@ -14,8 +14,8 @@ from evcolor_ros.codecs.names import INFO
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.pattern import SHIPPED, Pattern
 from evcolor_ros.core.stream import SECOND
-from evcolor_ros.devices.light import Light, LightUnavailable
-from evcolor_ros.devices.serial_lights import Adalight, Arduino
+from evcolor_ros.devices.light import LightUnavailable
+from evcolor_ros.devices.lights import open_light
 from evcolor_ros.devices.settings import LightSettings
 from evcolor_ros.flicker.readout import SATURATED, loads, readout_rate
 from evcolor_ros.flicker.rig import Rig
@@ -52,7 +52,7 @@ class FlickerController(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
         self._settings = self.declare(ControllerSettings, ("duration",), partial(setattr, self, "_settings"))
-        self._readout, self._light = self.declare(Readout), _open(self.declare(LightSettings))
+        self._readout, self._light = self.declare(Readout), open_light(self.declare(LightSettings))
         self._size, self._pattern = _SLOWEST_SENSOR, self._named_pattern()
         self._choose_pattern()  # A pattern that the light cannot play ends the node now, not at the first start.
         self.create_subscription(CameraInfo, self._settings.camera_info, self._note_size, qos_profile_sensor_data)
@@ -175,11 +175,3 @@ class FlickerController(EvcolorNode):
 
     def _note_size(self, info: CameraInfo) -> None:
         self._size = info.width, info.height
-
-
-def _open(settings: LightSettings) -> Light:
-    if settings.light == "screen":
-        from evcolor_ros.devices.screen_light import Screen
-
-        return Screen()
-    return Arduino(settings) if settings.light == "arduino" else Adalight(settings)

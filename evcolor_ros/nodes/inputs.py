@@ -11,10 +11,11 @@ from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.messages import CAMERA_INFO
 from evcolor_ros.codecs.topics import MissingTopic, Topics, choose_events, choose_keyframes
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.stream import Item, Reset
+from evcolor_ros.core.stream import Events, Item, Reset
 from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.nodes.base import EvcolorNode
 from evcolor_ros.nodes.discovery import Discovery, resolve
+from evcolor_ros.nodes.meters import Meter
 
 _DEPTH = 1000  # Drivers send a thousand packets a second.
 _IMAGE_DEPTH = 30
@@ -54,6 +55,8 @@ class Inputs:
         self.decoder: StreamDecoder | None = None
         self.waiting_for: str | None = "looking for topics"
         self._undecodable = 0
+        self._meter = Meter("events in per second")
+        node.meters += [self._meter.read, self._losses]
         node.every(0.2, self._connect)
 
     @property
@@ -62,13 +65,17 @@ class Inputs:
         return bool(self._events or self.decoder)
 
     @property
-    def counts(self) -> dict[str, int]:
-        return {"messages undecodable": self._undecodable, "stray stamps": self._timeline.strays}
-
-    @property
     def size(self) -> tuple[int, int]:
         assert self.decoder and self.decoder.size
         return self.decoder.size
+
+    def _losses(self) -> dict[str, int]:
+        return {
+            "messages undecodable": self._undecodable,
+            "packets lost": self.decoder.lost_packets if self.decoder else 0,
+            "stray stamps": self._timeline.strays,
+            "duplicate events": self._timeline.duplicates,
+        }
 
     def _connect(self) -> None:
         if not self._wanted():
@@ -135,6 +142,8 @@ class Inputs:
         if self.decoder.size is not None:
             for item in items if size == self.decoder.size else (Reset(), *items):
                 for marked in self._timeline.feed(item):
+                    if isinstance(marked, Events):
+                        self._meter.count("events in per second", len(marked))
                     self._consume(marked)
 
 

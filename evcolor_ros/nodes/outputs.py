@@ -9,6 +9,7 @@ from evcolor_ros.codecs.encoder import EventFormat, StreamEncoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, TIME_REFERENCE, Message
 from evcolor_ros.codecs.names import EVENTS, INFO, TRIGGERS, info_beside
 from evcolor_ros.nodes.base import EvcolorNode, message_class
+from evcolor_ros.nodes.meters import Meter
 
 _EVENT_DEPTH = 200  # Two seconds of windows.
 
@@ -23,6 +24,8 @@ class Outputs:
     def __init__(self, node: EvcolorNode, types: Mapping[str, str]) -> None:
         """`types` maps each relative topic name to its message type."""
         self.types = types
+        self.meter = Meter()
+        node.meters.append(self.meter.read)
         overridable = QoSOverridingOptions.with_default_policies()
         self._publishers = {
             topic: node.create_publisher(
@@ -39,6 +42,7 @@ class Outputs:
 
     def publish(self, topic: str, raw: bytes) -> None:
         self._publishers[topic].publish(raw)
+        self.meter.count(f"{topic} Hz")
 
     def offer(self, topic: str, make: Callable[[], bytes]) -> None:
         """Make and publish a message only if someone listens."""

@@ -16,7 +16,7 @@ from evcolor_ros.codecs.messages import Message, peek_stamp
 from evcolor_ros.codecs.names import EVENTS
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import SECOND, Item, Reset
-from evcolor_ros.nodes.base import OK, EvcolorNode, Status
+from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.recording import open_recording
 from evcolor_ros.recordings.settings import Reading
@@ -68,7 +68,8 @@ class Player(EvcolorNode):
         self.work(self._play)
 
     def status(self) -> Status:
-        return Status(OK, self._doing, {"passes": self._passes})
+        damage = self._recording.reader.damage
+        return Status(WARN if damage else OK, f"{self._doing} {damage or ''}".strip(), {"passes": self._passes})
 
     def _items(self) -> Iterator[Item]:
         for one_pass in self._recording.again_and_again() if self._settings.loop else [self._recording]:
@@ -103,6 +104,7 @@ class Player(EvcolorNode):
             if self._clock_topic and message.topic == EVENTS:
                 self._clock_topic.publish(Clock(clock=Time(nanoseconds=peek_stamp(message.raw)).to_msg()))
             self._outputs.publish(message.topic, message.raw)
+            self._outputs.meter.note_latency(time.monotonic() - origin - due)
         self.stop.wait(1.0)  # Let the graph finish what it has been given.
         self.stop.set()
 

@@ -20,7 +20,7 @@ from evcolor_ros.flicker.readout import readout_rate
 from evcolor_ros.flicker.reconstructor import Picture, Reconstructor, warm_up
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Pace, Status
+from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.compute import Compute
 from evcolor_ros.nodes.facts import CAMERA_SETUP, LIGHT_STATE, follow
 from evcolor_ros.nodes.inbox import Inbox
@@ -50,7 +50,7 @@ class Reconstruction(EvcolorNode):
         self._calibration = Calibration.load(path) if path and path.exists() else None
         self._light, self._camera = follow(self, LIGHT_STATE), follow(self, CAMERA_SETUP)
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
-        self._inbox, self._warm, self._pace = Inbox(stop), threading.Event(), Pace()
+        self._inbox, self._warm = Inbox(stop), threading.Event()
         self._inputs: Inputs = Inputs(
             self, lambda item: self._inbox.put(self._inputs.size, item), frames=False, wanted=self._warm.is_set
         )
@@ -76,9 +76,7 @@ class Reconstruction(EvcolorNode):
         if reconstructor is None:
             return Status(ERROR, self._obstacle or "The pattern is not known. Give a pattern or a calibration.")
         values = {
-            **self._pace.report(),
             **reconstructor.counts,
-            **inputs.counts,
             "events dropped": self._inbox.dropped_events,
             **reconstructor.readings,
         }
@@ -140,7 +138,7 @@ class Reconstruction(EvcolorNode):
             for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
                 cv2.putText(picture.image, "UNCALIBRATED", (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, thickness)
         self._outputs.offer("preview", lambda: encode_image(frame(picture.image)))
-        self._pace.note(self._inbox.lag)
+        self._outputs.meter.note_latency(self._inbox.lag)
 
     def _lit_rig(self) -> Rig:
         require(self._light.get("playing") is not False, "The light is dark. Start it first.")

@@ -11,10 +11,11 @@ from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
 from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import SECOND
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Pace, Status
+from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.compute import Compute
 from evcolor_ros.nodes.inbox import Inbox
 from evcolor_ros.nodes.inputs import Inputs
+from evcolor_ros.nodes.meters import Meter
 from evcolor_ros.nodes.outputs import Outputs
 from evcolor_ros.synthesis.pipeline import Live, Pipeline, Shot, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
@@ -39,8 +40,10 @@ class Synthesis(EvcolorNode):
             self.declare(LiveSettings),
         )
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "preview": IMAGE, "confidence": IMAGE})
+        self._meter = Meter("rate")
+        self.meters.append(self._meter.read)
         self._needs_keyframe = self.create_publisher(Bool, "keyframe_needed", 10)
-        self._compute, self._inbox, self._pace = self.declare(Compute), Inbox(stop), Pace()
+        self._compute, self._inbox = self.declare(Compute), Inbox(stop)
         self._pipeline: Pipeline | None = None
         self._warm = threading.Event()
         registered = self._settings.registration is not None
@@ -62,10 +65,8 @@ class Synthesis(EvcolorNode):
         if pipeline is None or self._inbox.is_silent:
             return Status(WARN, f"Nothing is arriving on {topics.events} or {topics.keyframes}: there is no output.")
         values: dict[str, object] = {
-            **self._pace.report(),
             **pipeline.counts,
             "events dropped": self._inbox.dropped_events,
-            **inputs.counts,
         }
         if sensor := pipeline.synthesizer.sensor():
             values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
@@ -91,7 +92,8 @@ class Synthesis(EvcolorNode):
 
     def _publish(self, pipeline: Pipeline, shot: Shot) -> None:
         self._outputs.send(picture_messages(shot.frame, "rgb"))
-        self._pace.note(self._inbox.lag)
+        self._outputs.meter.note_latency(self._inbox.lag)
+        self._meter.count("rate")
         self._needs_keyframe.publish(Bool(data=shot.needs_keyframe))
         self._outputs.offer(
             "confidence", lambda: encode_image(replace(shot.frame, image=to_bytes(shot.estimate.confidence)))

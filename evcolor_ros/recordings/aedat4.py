@@ -49,9 +49,16 @@ class Aedat4Reader(Reader):
 
     def _packets(self) -> Iterator[tuple[str, Any]]:
         kinds = {number: kind for kind, number in self._ids.items()}
-        for packet in aedat.Decoder(self._path):
-            if kind := kinds.get(packet["stream_id"]):
-                yield kind, packet[kind]
+        whole = 0
+        try:
+            for packet in aedat.Decoder(self._path):
+                whole += 1
+                if kind := kinds.get(packet["stream_id"]):
+                    yield kind, packet[kind]
+        except RuntimeError:
+            if not whole:
+                raise
+            self.note_damage(self._path.name, f"after {whole} packets")
 
 
 def _frame(frame: dict[str, Any]) -> Frame:

@@ -12,8 +12,9 @@ from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TIME_REFERENCE, Message, typestore
 from evcolor_ros.codecs.topics import EVENT_TYPES, MissingTopic, Topics, choose_events, choose_keyframes, holds_events
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Intrinsics, Item
+from evcolor_ros.core.stream import SECOND, Events, Intrinsics, Item
 from evcolor_ros.recordings.reader import Reader
+from evcolor_ros.recordings.salvage import Salvage
 from evcolor_ros.recordings.settings import Reading
 
 _STORAGE_SUFFIXES = (".mcap", ".db3")
@@ -27,6 +28,7 @@ class BagReader(Reader):
     def __init__(self, path: Path, reading: Reading, other_camera: bool) -> None:
         self._path, self._ros1 = path, path.suffix.lower() == ".bag"
         self.format = "ROS 1 bag" if self._ros1 else "ROS 2 bag"
+        self._salvaged: dict[Path, Salvage] = {}
         with self._open(_CAMERA_TYPES) as parts:
             connections = [connection for part in parts for connection in part.connections]
             self._types = {c.topic: c.msgtype for c in connections if c.msgcount or c.msgtype not in _CAMERA_TYPES}
@@ -98,14 +100,26 @@ class BagReader(Reader):
     def _open(self, types: tuple[str, ...] | None) -> Iterator[list[Any]]:
         with ExitStack() as stack:
             if self._ros1:
-                yield [stack.enter_context(_LeanReader(self._path, types))]
+                yield [self._enter(stack, _LeanReader(self._path, types), self._path)]
                 return
             # The storage files describe themselves, whereas metadata.yaml is lost in a crash and sometimes wrong.
             # Only it knows about compression, though.
             metadata = self._path / "metadata.yaml"
             compressed = metadata.is_file() and re.search(rb"(?i)compression_format: .?zstd", metadata.read_bytes())
             files = [] if compressed or self._path.is_file() else _storage_files(self._path)
-            yield [stack.enter_context(rosbag2.Reader(file)) for file in files or [self._path]]
+            yield [self._enter(stack, rosbag2.Reader(file), file) for file in files or [self._path]]
+
+    def _enter(self, stack: ExitStack, reader: Any, file: Path) -> Any:
+        if file not in self._salvaged:
+            try:
+                return stack.enter_context(reader)
+            except (rosbag1.ReaderError, rosbag2.ReaderError):
+                # A recorder that dies leaves no index, and the last file of a split bag may hold nothing yet.
+                if not file.is_file() or not ((salvage := Salvage(file)).connections or file != self._path):
+                    raise
+            self._salvaged[file] = salvage
+            self.note_damage(file.name, f"after {salvage.duration / SECOND:.2f} s")
+        return self._salvaged[file]
 
 
 def _storage_files(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """What a file format must provide, and the parts that several formats share."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,6 +28,8 @@ class Reader(ABC):
     """The event camera's."""
     topics: Topics | None = None
     why_no_frames: str | None = None
+    damage: str | None = None
+    """What could not be read, once that is known."""
     uncopied: tuple[str, ...] = ()
     """The topics that neither the stream nor `other_messages` carries."""
 
@@ -34,7 +37,12 @@ class Reader(ABC):
     def __iter__(self) -> Iterator[Item]:
         """The items in file order, from the beginning."""
 
-    def frames(self) -> Iterator[Frame | Reset]:
+    def note_damage(self, name: str, where: str) -> None:
+        if self.damage is None:
+            self.damage = f"{name} is cut short or damaged {where}. What follows could not be read."
+            logging.getLogger(__name__).warning(self.damage)
+
+    def frames_only(self) -> Iterator[Frame | Reset]:
         return (item for item in self if isinstance(item, Frame | Reset))
 
     def other_messages(self) -> Iterator[Message]:

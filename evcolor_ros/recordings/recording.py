@@ -72,9 +72,9 @@ class Recording:
     def part(self, span: tuple[float, float], with_events: bool = True) -> Iterator[Item]:
         """The items between two shares of the recording's length, by its frames."""
         with _blaming(self.name):
-            total = 0 if span == (0, 1) else sum(isinstance(item, Frame) for item in self.reader.frames())
+            total = 0 if span == (0, 1) else sum(isinstance(item, Frame) for item in self.reader.frames_only())
             first, end, seen = round(span[0] * total), round(span[1] * total) if total else math.inf, 0
-            for item in self if with_events else self.reader.frames():
+            for item in self if with_events else self.reader.frames_only():
                 seen += isinstance(item, Frame)
                 if seen > end:
                     return
@@ -94,7 +94,7 @@ class Recording:
         """Fail early if this recording has no frames, or has another camera's and is not `registered`."""
         with _blaming(self.name):
             require(self.reader.why_no_frames is None, f"{self.reader.why_no_frames}")
-            frame = next((item for item in self.reader.frames() if isinstance(item, Frame)), None)
+            frame = next((item for item in self.reader.frames_only() if isinstance(item, Frame)), None)
             if frame is None:
                 raise InputError("there are no frames in it")
             if not registered:

@@ -51,5 +51,5 @@ class _SimulatedReader(Reader):
     def __iter__(self) -> Iterator[Item]:
         return film(interpolated(self._footage()), self._settings)
 
-    def frames(self) -> Iterator[Frame | Reset]:
+    def frames_only(self) -> Iterator[Frame | Reset]:
         return (view for view in self._footage() if not isinstance(view, Glimpse))

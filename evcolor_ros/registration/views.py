@@ -4,6 +4,7 @@ Synthesis runs in the event camera's view, where the events are exact. Its resul
 to the frame camera's, along with the key-frame's detail that the event camera cannot resolve.
 """
 
+import math
 from typing import Any
 
 import cv2
@@ -21,10 +22,12 @@ _NEITHER = 1 / 20.0**4  # The likeness of pictures that differ by 20 levels.
 
 
 class Views:
-    def __init__(self, registration: Registration) -> None:
-        self.registration = registration
-        events, frames = registration.events.size, registration.frames.size
-        self.in_frames = registration.to_frames(pixel_grid(events)).astype(np.float32)
+    def __init__(self, registration: Registration, binning: int = 1) -> None:
+        """With `binning`, a square of so many sensor pixels a side counts as one event pixel."""
+        self.registration, centre = registration, (binning - 1) / 2
+        (width, height), frames = registration.events.size, registration.frames.size
+        events = math.ceil(width / binning), math.ceil(height / binning)
+        self.in_frames = registration.to_frames(pixel_grid(events) * binning + centre).astype(np.float32)
         self.shared = _inside(self.in_frames, frames)
         """The event pixels that the frame camera sees too."""
         require(self.shared.any(), "By this registration, the two cameras see nothing in common.")
@@ -40,7 +43,7 @@ class Views:
         """The part of the frames that synthesis changes: the box around the event camera's view."""
         box_grid = pixel_grid(frames)[self.box]
         self.box_grid = box_grid.astype(np.float32)
-        in_events = registration.to_events(box_grid).astype(np.float32)
+        in_events = ((registration.to_events(box_grid) - centre) / binning).astype(np.float32)
         self._nearest = in_events.clip(0, np.array(events, np.float32) - 1)
         covered = _inside(in_events, events)
         self._seen = np.where(covered[..., None], self._nearest, np.float32(_NOWHERE))

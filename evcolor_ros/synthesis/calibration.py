@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from evcolor_ros.synthesis.light import WHITE_LEVEL, halve, luma, pool
 from evcolor_ros.synthesis.windows import ACTIVITY, LINEAR, NET
@@ -36,7 +37,10 @@ class Calibration:
         before, after = luma(before), luma(after)
         activity = counts[:, ACTIVITY, None]
         neighbours = (_sum_3x3(activity) - activity) / 8
-        excess = (0.8 * self.excess + activity - 6 * neighbours - 1).clamp(0, 100)
+        # In a cluster, hot pixels vouch for each other. Only a wider view shows them up.
+        district = interpolate(avg_pool2d(activity, 16), scale_factor=16)
+        surplus = activity - torch.minimum(6 * neighbours + 1, 8 * district + 30)
+        excess = (0.8 * self.excess + surplus).clamp(0, 100)
         if not stirred:
             return Calibration(self.moments, excess)
         healthy = Calibration(self.moments, excess).healthy
@@ -91,6 +95,6 @@ class Fit:
 
 
 def _sum_3x3(plane: Tensor) -> Tensor:
-    padded = torch.nn.functional.pad(plane, (1, 1, 1, 1))
+    padded = pad(plane, (1, 1, 1, 1))
     rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
     return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]

@@ -61,14 +61,15 @@ class Knowledge:
     def exactness(self) -> tuple[float, float]:
         return self.response.exactness
 
-    def report(self) -> SensorReport:
+    def report(self, binned: int) -> SensorReport:
+        """`binned` is how many of the sensor's pixels were counted as one."""
         weights, explained = (part[0].tolist() for part in self.calibration.solve(self.contrast, stiffness=0.1)[1:])
         around = sum(weight * span for weight, span in zip(weights[ACTIVITY + 1 :], 2 * AROUND_KEY, strict=False))
         return SensorReport(
             keyframe_pairs=self.pairs,
             explained=round(explained[0], 2),
-            on_threshold=round(weights[NET] + weights[ACTIVITY], 3),
-            off_threshold=round(weights[NET] - weights[ACTIVITY], 3),
+            on_threshold=round(binned * (weights[NET] + weights[ACTIVITY]), 3),
+            off_threshold=round(binned * (weights[NET] - weights[ACTIVITY]), 3),
             lag_ms=round(-around / (weights[NET] or math.inf) / MILLISECOND, 1),
             response=tuple(round(gain, 2) for gain in self.response.tone_gains.tolist()),
             exposure_step=round(self.response.exposure_step / math.log(2), 2),

@@ -202,5 +202,5 @@ def warm_up(settings: SynthesisSettings) -> None:
 
 
 def _synthesizer(size: tuple[int, int], settings: SynthesisSettings) -> Synthesizer:
-    names = "registration", "weights", "device", "method", "contrast", "step_ms"
+    names = "registration", "weights", "device", "method", "contrast", "step_ms", "max_pixels"
     return Synthesizer(*size, **{name: getattr(settings, name) for name in names})

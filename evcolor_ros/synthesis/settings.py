@@ -9,6 +9,8 @@ from evcolor_ros.core.ticks import require_rate
 
 MethodName = Literal["network", "generator", "hold", "integration", "complementary"]
 
+MAX_PIXELS = 640 * 480
+
 
 @dataclass(frozen=True)
 class SynthesisSettings:
@@ -26,6 +28,8 @@ class SynthesisSettings:
     """The sensor's contrast threshold, to assume until two key-frames have shown it. 0 assumes a typical one."""
     step_ms: float = 0.0
     """For weights of the paper preset: how often its output is fed back. 0 is as in its training."""
+    max_pixels: int = MAX_PIXELS
+    """A larger sensor's motion is estimated at a half or a third of its size, and rendered at full size."""
     tolerance: float = 0.03
     """The expected error, as a share of full scale, above which a new key-frame is needed."""
     on_demand: bool = False

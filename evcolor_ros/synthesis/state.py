@@ -24,7 +24,7 @@ from evcolor_ros.synthesis.stillness import Stirring, spread
 from evcolor_ros.synthesis.weights import fastest_precision
 from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, windows
 
-_HOPELESS = math.log(0.25)
+_HOPELESS = math.log(0.2)
 _YOUNG_STEPS = 8
 _NOISY = 0.1
 """Past that age, or with this share of pixels firing in a step, noise outweighs the faint events of blank areas."""
@@ -110,8 +110,8 @@ class Stepper:
         advance = Advance(step, stirring, counts[:, NET, None])
         if length < 1:
             return advance, None
-        moved = step is not None and len(self.events.between(state.t, t)) and (stirring.now.any() or not sifted)
-        memory, running = step.memory if moved else state.memory, self._planes[:RUNNING].copy()
+        moved = len(self.events.between(state.t, t)) and (stirring.now.any() or not sifted)
+        memory, running = step.memory if step and moved else state.memory, self._planes[:RUNNING].copy()
         return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running)
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:

@@ -1,8 +1,9 @@
 """The streaming synthesizer: key-frames and events in, the scene at any time out."""
 
+import math
 import operator
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,11 +23,11 @@ from evcolor_ros.core.stream import (
     require_one_camera,
     require_size,
 )
-from evcolor_ros.registration.model import Registration
+from evcolor_ros.registration.model import Camera, Registration
 from evcolor_ros.registration.views import RigKeyframe, Views
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.knowledge import Knowledge, SensorReport
-from evcolor_ros.synthesis.settings import MethodName
+from evcolor_ros.synthesis.settings import MAX_PIXELS, MethodName
 from evcolor_ros.synthesis.state import Keyframe, State, Stepper
 from evcolor_ros.synthesis.weights import choose_device, load_method
 from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
@@ -82,18 +83,22 @@ class Synthesizer:
         method: MethodName = "network",
         contrast: float = 0.0,
         step_ms: float = 0.0,
+        max_pixels: int = MAX_PIXELS,
     ) -> None:
         """The size is the event sensor's. With a `registration`, key-frames and output are the other camera's."""
         require_size(width, height)
         self.width, self.height = width, height
-        self._views = _views(registration, (width, height)) if registration else None
+        require(max_pixels >= 256, "max_pixels must be at least 256.")
+        self._binning = binning = math.ceil(math.sqrt(width * height / max_pixels))
+        self._registered = registration is not None
+        self._views = _views(registration, (width, height), binning) if registration or binning > 1 else None
         self.frame_delay = self._views.registration.frame_delay if self._views else 0
         """What is taken off each key-frame's stamp to put it on the event clock."""
-        self.roi = self._views.roi if self._views else (0, 0, 0, 0)
+        self.roi = self._views.roi if self._views and registration else (0, 0, 0, 0)
         """The part of the output that the event camera sees: left, top, width, height. Zeros mean all of it."""
         usable = self._views.shared if self._views else np.ones((height, width), bool)
         engine = load_method(method, weights, round(step_ms * MILLISECOND))
-        self._stepper = Stepper(usable, engine, choose_device(device), contrast or TYPICAL_THRESHOLD)
+        self._stepper = Stepper(usable, engine, choose_device(device), (contrast or TYPICAL_THRESHOLD) / binning**2)
         self._knowledge: Knowledge | None = None
         self._keyframes: list[Keyframe] = []
         self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
@@ -106,9 +111,9 @@ class Synthesizer:
             image.dtype == np.uint8 and image.ndim >= 2 and image.shape[2:] in ((), (3,)),
             f"A key-frame must be uint8, HxW or HxWx3 RGB, not {image.dtype} of shape {image.shape}.",
         )
-        rig = RigKeyframe(self._views, image) if self._views else None
-        if rig is None:
+        if not self._registered:
             require_one_camera((image.shape[1], image.shape[0]), (self.width, self.height))
+        rig = RigKeyframe(self._views, image) if self._views else None
         if self._horizon is not None and t <= self._horizon:
             raise LateKeyframe(f"The key-frame of {format_time(t)} s arrived over half a second late.")
         span = slice(bisect_left(self._keyframes, t, key=_time), bisect_right(self._keyframes, t, key=_time))
@@ -119,6 +124,8 @@ class Synthesizer:
         """Add events in any order. Those off the sensor or over half a second late are ignored."""
         if self._horizon is not None and len(events) and events.t.min() <= self._horizon:
             events = events[events.t > self._horizon]
+        if self._binning > 1:
+            events = replace(events, x=events.x // self._binning, y=events.y // self._binning)
         if (earliest := self._stepper.events.add(events)) is not None:
             self._revise_from(earliest)
 
@@ -135,10 +142,10 @@ class Synthesizer:
         """What the key-frames up to the last frame have shown of the sensor, once there were two."""
         states = self._states[-1:]  # Read once, as another thread may ask while this one renders.
         knowledge = states[0].knowledge if states else self._knowledge
-        return knowledge.report() if knowledge and knowledge.pairs else None
+        return knowledge.report(self._binning**2) if knowledge and knowledge.pairs else None
 
     def recent_events(self, t: Nanoseconds) -> NDArray[np.int32]:
-        """The ON and OFF counts, HxWx2, of the 40 ms up to `t`."""
+        """The ON and OFF counts, HxWx2, of the 40 ms up to `t`. A sensor above `max_pixels` is binned."""
         return self._stepper.events.on_off_counts(t - LOOK_BACK, t)
 
     def reset(self) -> None:
@@ -156,7 +163,7 @@ class Synthesizer:
             raise InputError(f"There is no key-frame at or before {format_time(t)} s.")
         if t == state.keyframe.t:
             image = as_rgb(state.keyframe.rig.full if state.keyframe.rig else state.keyframe.image).copy()
-            log_error = torch.full((self.height, self.width), -torch.inf)
+            log_error = torch.full(state.keyframe.image.shape[:2], -torch.inf)
         else:
             step, committed = self._stepper.step(state, t)
             image, log_error = self._stepper.paint(state, step)
@@ -213,14 +220,16 @@ class Synthesizer:
         return int(max(latest, default=self._states[0].t if self._states else 0))
 
 
-def _views(registration: Registration | Path | str, size: tuple[int, int]) -> Views:
-    if not isinstance(registration, Registration):
+def _views(registration: Registration | Path | str | None, size: tuple[int, int], binning: int) -> Views:
+    if registration is None:
+        registration = Registration(Camera(size), Camera(size), np.eye(3), frame_delay=0)
+    elif not isinstance(registration, Registration):
         registration = Registration.load(Path(registration))
     made_for = "x".join(map(str, registration.events.size))
     require(
         registration.events.size == size, f"The events are {size[0]}x{size[1]}, but the registration is for {made_for}."
     )
-    return Views(registration)
+    return Views(registration, binning)
 
 
 def _nanoseconds(t: Nanoseconds) -> Nanoseconds:

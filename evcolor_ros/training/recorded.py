@@ -82,7 +82,7 @@ def _episode(clip: Clip, index: int, random: Generator) -> Episodes:
 def _crop(whole: Episodes, size: int, random: Generator) -> Episodes:
     """Of a few random places, the one with most events."""
     height, width = whole.key.shape[2:]
-    places = [[random.integers(max(side - size, 0) + 1) for side in (height, width)] for _ in range(2)]
+    places = [[int(random.integers(max(side - size, 0) + 1)) for side in (height, width)] for _ in range(2)]
 
     def cut(field: Tensor, top: int, left: int) -> Tensor:
         part = field[..., top : top + size, left : left + size]

@@ -1,0 +1,113 @@
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from evcolor_ros.core.errors import InputError, explain_missing, require
+from evcolor_ros.devices.settings import LightName, LightSettings
+
+_ROS_MODULES = ("rclpy", "diagnostic_msgs", "rosgraph_msgs", "sensor_msgs", "std_msgs", "std_srvs")
+
+
+class _Absent(Exception):
+    """Something that not everyone needs."""
+
+
+def doctor(*, port: str | None = None, light: LightName = "arduino", rate: float = 20.0) -> None:
+    """Check ROS, the camera, its USB permission, the light and the speed, and say how to mend each.
+
+    Args:
+        port: The light's serial port. No other is opened, and the light stays dark.
+        light: What is on that port.
+        rate: The frames per second that synthesis should reach at 346x260.
+    """
+    checks: dict[str, Callable[[], str]] = {
+        "ROS": _ros,
+        "launch": _launch,
+        "USB": _usb,
+        "camera": _camera,
+        "light": partial(_light, port, light),
+        "speed": partial(_speed, rate),
+    }
+    failed = False
+    for name, check in checks.items():
+        try:
+            verdict, text = "ok", check()
+        except _Absent as absent:
+            verdict, text = "absent", str(absent)
+        except ModuleNotFoundError as error:
+            verdict, text = "absent", explain_missing(error)
+        except (InputError, ImportError) as error:
+            verdict, text, failed = "FAILED", str(error), True
+        print(f"{name:7}{verdict:8}{text}", flush=True)
+    if failed:
+        sys.exit(1)
+
+
+def _ros() -> str:
+    rclpy, *_ = [import_module(name) for name in _ROS_MODULES]
+    return f"rclpy is at {rclpy.__path__[0]}."
+
+
+def _launch() -> str:
+    try:
+        import_module("launch_ros.actions")
+    except ModuleNotFoundError as error:
+        raise _Absent("There is no launch_ros. Source ROS 2, or use `evcolor run` for `ros2 launch`.") from error
+    return "`ros2 launch` can start the graphs."
+
+
+def _usb() -> str:
+    from evcolor_ros.devices.connection import lacking_permission
+
+    why = lacking_permission()
+    require(not why, f"{why}")
+    return "No attached camera is closed to this user."
+
+
+def _camera() -> str:
+    from evcolor_ros.devices.connection import attached_serials
+
+    if not (serials := attached_serials()):
+        raise _Absent("No iniVation camera is attached. For another make, start its driver and use source:=topics.")
+    return f"Attached: {', '.join(serials)}."
+
+
+def _light(port: str | None, name: LightName) -> str:
+    from serial.tools.list_ports import comports
+
+    from evcolor_ros.devices.light import LightUnavailable
+    from evcolor_ros.devices.lights import open_light
+
+    if port is None:
+        usb = ", ".join(found.device for found in comports() if found.vid) or "none"
+        raise _Absent(f"To check a light, name it with --port. USB serial ports: {usb}.")
+    light = open_light(LightSettings(name, port))
+    try:
+        light.connect(threading.Event())
+    except LightUnavailable as why:
+        raise InputError(str(why)) from why
+    finally:
+        light.close()
+    return f"Our firmware answers on {port}." if name == "arduino" else f"{port} opens. Such a light need not answer."
+
+
+def _speed(rate: float) -> str:
+    from evcolor_ros.recordings.recording import open_recording
+    from evcolor_ros.simulation.settings import Simulation
+    from evcolor_ros.synthesis.pipeline import Pipeline, warm_up
+    from evcolor_ros.synthesis.settings import SynthesisSettings
+
+    settings, drive = (
+        SynthesisSettings(rate=0.95 * rate, keyframe_every=6),
+        open_recording("sim", simulation=Simulation(1.0)),
+    )
+    items = list(drive)
+    warm_up(settings)
+    pipeline, start = Pipeline(drive.size, settings), time.perf_counter()
+    reached = sum(1 for _ in pipeline.run(items)) / (time.perf_counter() - start)
+    found = f"Synthesis can make {reached:.0f} frames a second at 346x260"
+    require(reached >= 1.2 * rate, f"{found}, too few for {rate:g} Hz. Lower rate or max_pixels, or free a core.")
+    return f"{found}."
