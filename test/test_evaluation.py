@@ -94,13 +94,16 @@ def test_the_baselines_follow_their_formulas(method, gain):
     assert image[5, 5, 0] == 100
 
 
-@pytest.mark.parametrize(("threshold", "lag_ms"), [(0.15, 0), (0.3, 8), (0.2, -8)])
-def test_info_finds_the_threshold_and_the_lag(evcolor, tmp_path, threshold, lag_ms):
+@pytest.mark.parametrize(("threshold", "lag_ms"), [(0.15, 8), (0.3, -8)])
+def test_info_finds_the_threshold_and_an_added_lag(evcolor, tmp_path, threshold, lag_ms):
     drive = Drive.of(open_recording("sim", simulation=Simulation(seconds=1, height=96, threshold=threshold)))
-    bag = replace(drive, events=replace(drive.events, t=drive.events.t + lag_ms * MS)).save(tmp_path / "a.bag")
-    found = json.loads(evcolor("info", bag, "--calibrate", "--json"))["calibration"]
+    late = replace(drive, events=replace(drive.events, t=drive.events.t + lag_ms * MS))
+    found, shifted = (
+        json.loads(evcolor("info", own.save(tmp_path / name), "--calibrate", "--json"))["calibration"]
+        for own, name in ((drive, "a.bag"), (late, "b.bag"))
+    )
     assert (found["on_threshold"], found["off_threshold"]) == pytest.approx((threshold, threshold), rel=0.3)
-    assert found["lag_ms"] == pytest.approx(lag_ms, abs=4)
+    assert shifted["lag_ms"] - found["lag_ms"] == pytest.approx(lag_ms, rel=0.3)
 
 
 def test_an_exposure_step_is_measured_and_spoils_no_threshold(drive):

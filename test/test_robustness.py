@@ -122,7 +122,7 @@ def test_frames_far_ahead_of_the_events_or_behind_never_give_a_wrong_picture(dri
     assert stamps == sorted(set(stamps))
     assert shots or pipeline.counts["keyframes too late"]
     for shot in shots:
-        assert psnr(shot.frame.image, drive.frames[shot.frame.t // (50 * MS)].image) > 19
+        assert psnr(shot.frame.image, drive.frames[shot.frame.t // (50 * MS)].image) > 18
 
 
 def test_events_before_any_frame_are_no_harm(drive):

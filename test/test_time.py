@@ -34,7 +34,7 @@ def test_a_lone_stray_stamp_is_dropped_and_is_no_jump(stray):
 
 
 def test_a_loop_is_a_reset_and_loses_nothing():
-    assert times_ms(marked(packet(0, 900), packet(0, 1), packet(2))) == [0, 900, "reset", 0, 1, 2]
+    assert times_ms(marked(packet(0, 900, 901), packet(0, 1), packet(2))) == [0, 900, 901, "reset", 0, 1, 2]
 
 
 def test_a_reset_in_the_middle_of_a_packet_is_found():

@@ -6,6 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+MIN_FLOW_SIDE = 32
+"""Optical flow needs a few patches to work with."""
+
 
 def pixel_grid(size: tuple[int, int]) -> NDArray[np.float64]:
     """The x and y of every pixel, with shape (height, width, 2)."""
@@ -22,6 +25,14 @@ def sample(planes: NDArray[Any], points: NDArray[np.floating], *, extend: bool, 
 def resized(planes: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
     """By area, which does not alias. `size` is the width and height."""
     return planes if planes.shape[1::-1] == size else np.asarray(cv2.resize(planes, size, interpolation=cv2.INTER_AREA))
+
+
+def optical_flow(a: NDArray[np.uint8], b: NDArray[np.uint8], finest: bool = False) -> NDArray[np.float32]:
+    """For each pixel of the grey picture `a`, how far away it lies in `b`."""
+    finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    if finest:
+        finder.setFinestScale(0)
+    return np.asarray(finder.calc(a, b, None))
 
 
 def scaling(factor: float) -> NDArray[np.float64]:

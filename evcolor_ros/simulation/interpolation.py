@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import cv2
 import numpy as np
 
-from evcolor_ros.core.resampling import pixel_grid, sample
+from evcolor_ros.core.resampling import MIN_FLOW_SIDE, optical_flow, pixel_grid, sample
 from evcolor_ros.core.stream import Frame, as_rgb
 from evcolor_ros.simulation.camera import Footage, Glimpse
 
 _PIXELS_PER_GLIMPSE = 1.5
 _MAX_GLIMPSES = 24
-_MIN_SIDE = 32  # Optical flow needs a few patches to work with.
 
 
 def interpolated(frames: Footage) -> Footage:
@@ -29,11 +27,10 @@ def interpolated(frames: Footage) -> Footage:
 
 
 def _between(start: Frame, end: Frame) -> Iterator[Glimpse]:
-    if start.image.shape != end.image.shape or min(start.image.shape[:2]) < _MIN_SIDE:
+    if start.image.shape != end.image.shape or min(start.image.shape[:2]) < MIN_FLOW_SIDE:
         return
     first, last = (cv2.cvtColor(as_rgb(frame.image), cv2.COLOR_RGB2GRAY) for frame in (start, end))
-    finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    forward, backward = finder.calc(first, last, None), finder.calc(last, first, None)
+    forward, backward = optical_flow(first, last), optical_flow(last, first)
     steps = min(math.ceil(np.quantile(np.abs(forward), 0.99) / _PIXELS_PER_GLIMPSE), _MAX_GLIMPSES)
     grid = pixel_grid(start.size).astype(np.float32)
     for step in range(1, steps):

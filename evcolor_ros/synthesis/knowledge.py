@@ -22,7 +22,7 @@ class SensorReport:
     on_threshold: float
     off_threshold: float
     lag_ms: float
-    """How much later the events are stamped than the frames."""
+    """How much later the events are stamped than the frames. That includes a pixel's own wait for its threshold."""
     response: tuple[float, ...]
     """What an event is worth from black to white, in four even steps of log brightness, over its average."""
     exposure_step: float

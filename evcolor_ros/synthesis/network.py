@@ -86,7 +86,7 @@ class Network(Method):
 
     def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
         age, length = ages.split(1, dim=1)
-        context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8).log() / 2, length, (age > 1).float()], 1))
+        context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8.0).log() / 2, length, (age > 1).float()], 1))
 
         # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
         fitted = pad(anchor.traits[:, None, :LINEAR], (0, PLANES - LINEAR, 0, _MIXES - 1))

@@ -14,10 +14,11 @@ from evcolor_ros.core.stream import Image, Nanoseconds
 from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.exact import with_exact_brightness
 from evcolor_ros.synthesis.history import EventHistory
 from evcolor_ros.synthesis.knowledge import Knowledge
 from evcolor_ros.synthesis.layers import use_precision
-from evcolor_ros.synthesis.light import enlarge, luma, to_light, to_pixels
+from evcolor_ros.synthesis.light import enlarge, to_light, to_pixels
 from evcolor_ros.synthesis.method import Anchor, Method
 from evcolor_ros.synthesis.network import ALIGNMENT
 from evcolor_ros.synthesis.stillness import Stirring, spread
@@ -141,7 +142,7 @@ class Stepper:
             light = light.lerp(anchor.key, (2 * (log_error - _HOPELESS)).sigmoid())
         exactness, threshold = state.knowledge.exactness
         if exactness and self._method.ignores_noise:
-            light = light + exactness * ((anchor.log_key + threshold * net).clamp_(max=1).exp() - luma(light))
+            light = light.lerp(with_exact_brightness(light, anchor, threshold * net), exactness)
 
         visible = 0, slice(None), slice(self._height), slice(self._width)
         image = np.asarray(cv2.merge(list(to_pixels(light)[visible].expand(3, -1, -1).cpu().numpy())), np.uint8)
