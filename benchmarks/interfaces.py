@@ -1,74 +1,161 @@
-"""The cost of a frame through the library, the command line and ROS, on the built-in drive at several sizes."""
+"""Speed through the library, the command line and ROS. All events are simulated.
 
-import os
-import signal
+Usage: python benchmarks/interfaces.py [sizes] [load] [command] [accumulation] [flicker] [soak]
+With no argument, all but the 30-minute soak.
+"""
+
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
-import rclpy
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import Image
+import numpy as np
+from streams_for_timing import panning, repeated, save
+from watching import watched
 
-from evcolor_ros import open_recording
-from evcolor_ros.cli.convert import simulate
-from evcolor_ros.cli.synthesize import synthesize
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros import Events, open_recording
+from evcolor_ros.cli.main import main as evcolor
+from evcolor_ros.core.accumulation import count_events
 from evcolor_ros.synthesis.pipeline import Pipeline, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
-# At 20 Hz with these key-frames, frames would fall on R's commits and cost less than they usually do.
-SETTINGS = SynthesisSettings(rate=21, keyframe_every=6)
-SECONDS = 3
+DAVIS = (346, 260)
+SETTINGS = SynthesisSettings(keyframe_every=6)
+COMMAND = sys.executable, "-m", "evcolor_ros"
 
 
-def library_ms(bag: Path) -> float:
+def library_and_command(bag: Path) -> tuple[float, float]:
+    """Milliseconds a frame from items in memory, and how many times that the way from the bag to an MP4 takes."""
     recording = open_recording(bag)
-    items, pipeline, start = list(recording), Pipeline(recording.size, SETTINGS), time.perf_counter()
-    frames = sum(1 for _ in pipeline.run(items))
-    return (time.perf_counter() - start) / frames * 1e3
-
-
-def command_ms(bag: Path) -> float:
-    """Bag to MP4, start-up aside."""
-    start = time.perf_counter()
-    synthesize(bag, SETTINGS, Reading(), out=bag.with_suffix(".mp4"), overwrite=True)
-    return (time.perf_counter() - start) / (SECONDS * SETTINGS.rate) * 1e3
-
-
-def topic_hz(bag: Path) -> float:
-    """As a best-effort subscriber gets it."""
-    arguments = f"source:={bag}", "loop:=true", f"rate:={SETTINGS.rate}", f"keyframe_every:={SETTINGS.keyframe_every}"
-    command = sys.executable, "-m", "evcolor_ros", "run", "car_synthesis", *arguments
-    node, arrivals, deadline = rclpy.create_node("benchmark"), [], time.monotonic() + 60
-    node.create_subscription(
-        Image, "/evcolor/rgb", lambda _: arrivals.append(time.monotonic()), qos_profile_sensor_data
+    items, frames = list(recording), []
+    library = timeit.repeat(
+        lambda: frames.append(sum(1 for _ in Pipeline(recording.size, SETTINGS).run(items))), number=1, repeat=2
     )
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as graph:
-        while time.monotonic() < (arrivals[0] + 3 * SECONDS if arrivals else deadline):
-            rclpy.spin_once(node, timeout_sec=0.1)
-        graph.send_signal(signal.SIGINT)
-    node.destroy_node()
-    return (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
+    words = "synthesize", str(bag), "--keyframe-every", "6", "--out", str(bag.with_suffix(".mp4")), "--overwrite"
+    return min(library) / frames[0] * 1e3, min(timeit.repeat(partial(evcolor, words), number=1, repeat=2)) / min(
+        library
+    )
 
 
-def main() -> None:
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    rclpy.init()
-    warm_up(SETTINGS)
-    with tempfile.TemporaryDirectory() as scratch:
-        for height in (180, 260, 480):
-            bag = Path(scratch, f"{height}.mcap")
-            simulate(simulation=Simulation(SECONDS, height), out=bag)
-            library, command = (min(timed(bag) for _ in range(3)) for timed in (library_ms, command_ms))
+def sizes(scratch: Path) -> None:
+    for size in ((240, 180), DAVIS, (640, 480), (1280, 720)):
+        for rate in (0.3e6, 6e6):
+            bag = save(repeated(panning(size, rate), 4), size, scratch / "sizes.mcap")
+            library, command = library_and_command(bag)
+            with watched("car_synthesis", reliable=True, source=bag, keyframe_every=6) as watch:
+                watch.until(lambda: watch.graph.poll() is not None)
             print(
-                f"{open_recording(bag).width}x{height}: library {library:.1f} ms, command {command / library:.2f}x, "
-                f"topic {topic_hz(bag):.1f} Hz of {SETTINGS.rate}"
+                f"{size[0]}x{size[1]}, {rate / 1e6:g} M events/s: library {library:.1f} ms, command {command:.2f}x, "
+                f"topic {watch.hertz:.1f} Hz, of 80: {len(watch.frames)} best-effort, {watch.reliable_frames} reliable"
             )
 
 
+def load(scratch: Path) -> None:
+    for hertz, rate in ((60, 2e6), (20, 2e6), (20, 12e6)):
+        items = list(repeated(panning(DAVIS, rate), 10))
+        sent, bag = (
+            sum(len(item) for item in items if isinstance(item, Events)),
+            save(items, DAVIS, scratch / "load.mcap"),
+        )
+        with watched("car_synthesis", source=bag, rate=hertz, keyframe_every=6, clock="true") as watch:
+            watch.until(lambda: watch.graph.poll() is not None)
+        received = max(int(report.get("events", 0)) for report in watch.reports["synthesis"])
+        print(
+            f"{hertz} Hz at {rate / 1e6:g} M events/s: {watch.hertz:.1f} Hz, {sent - received} events lost, "
+            f"95% of latencies under {1e3 * np.quantile(watch.latencies, 0.95):.1f} ms, the first "
+            f"{1e3 * watch.latencies[0]:.1f} ms, inference {watch.inference_ms():.1f} ms"
+        )
+    with watched("car_synthesis") as watch:
+        watch.wait(12)
+        print(f"Idle graph: {watch.cores(10):.1%} of a core")
+
+
+def command(scratch: Path) -> None:
+    run = partial(subprocess.run, check=True, capture_output=True, text=True)
+    print(f"--help: {min(timeit.repeat(partial(run, [*COMMAND, '--help']), number=1, repeat=5)):.2f} s")
+    second, peak = panning(DAVIS, 1e6), "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    for seconds in (6, 60):
+        bag = save(repeated(second, seconds), DAVIS, scratch / "long.mcap")
+        library, ratio = library_and_command(bag)
+        words = ["synthesize", str(bag), "--keyframe-every", "6", "--out", str(scratch / "long.mp4"), "--overwrite"]
+        kib = run(
+            [sys.executable, "-c", f"from evcolor_ros.cli.main import main; main({words}); {peak}"]
+        ).stdout.split()[-1]
+        print(
+            f"{seconds} s: bag to MP4 {library * ratio:.1f} ms a frame, {ratio:.2f}x library, {int(kib) / 1024:.0f} MiB"
+        )
+
+
+def accumulation(_: Path) -> None:
+    import dv_processing as dv
+
+    events, store = (
+        Events.join([item for item in panning(DAVIS, 2e6) if isinstance(item, Events)])[:100_000],
+        dv.EventStore(),
+    )
+    for t, x, y, on in zip(*(column.tolist() for column in events.columns), strict=True):
+        store.push_back(t // 1000, x, y, on)
+    ours = min(timeit.repeat(lambda: count_events(events, np.zeros((*DAVIS[::-1], 2), np.int32)), number=20, repeat=9))
+    for kind in (dv.Accumulator, dv.EdgeMapAccumulator, dv.TimeSurface):
+        times = []
+        for accumulator in (kind(DAVIS) for _ in range(60)):
+            start = time.perf_counter()
+            accumulator.accept(store)
+            accumulator.generateFrame()
+            times.append(time.perf_counter() - start)
+        print(f"Accumulation: {min(times) * 20 / ours:.1f}x {kind.__name__}")
+
+
+def flicker(scratch: Path) -> None:
+    from flicker import DAVIS as RIG
+    from flicker import calibrated
+    from flicker_scenes import board, cie_samples, color_checker, record
+
+    from evcolor_ros import Reconstructor
+    from evcolor_ros.flicker.settings import Fitting
+
+    calibrated(RIG, cie_samples(), Fitting()).save(scratch / "rig.cal")
+    items = list(record(board(color_checker())[0], RIG.pattern, cycles=120))
+    rate, bag = (
+        sum(len(item) for item in items if isinstance(item, Events)) / 12,
+        save(items, DAVIS, scratch / "flicker.mcap"),
+    )
+    library = timeit.timeit(lambda: list(Reconstructor(*DAVIS, scratch / "rig.cal").run(items)), number=1)
+    words = (
+        "flicker",
+        "reconstruct",
+        str(bag),
+        "--calibration",
+        str(scratch / "rig.cal"),
+        "--out",
+        str(scratch / "flicker.mp4"),
+    )
+    ratio = timeit.timeit(partial(evcolor, words), number=1) / library
+    with watched("flicker_capture", source=bag, calibration=scratch / "rig.cal") as watch:
+        watch.until(lambda: len(watch.frames) > 10)
+        watch.frames.clear()
+        cores = watch.cores(9, "reconstruction")
+    print(
+        f"Flicker, {rate / 1e6:.1f} M events/s: library {library / 0.12:.0f} ms, command {ratio:.2f}x, "
+        f"topic {watch.hertz:.1f} Hz on {cores:.2f} cores"
+    )
+
+
+def soak(scratch: Path) -> None:
+    bag = save(repeated(panning(DAVIS, 1e6), 5), DAVIS, scratch / "soak.mcap")
+    with watched("car_synthesis", source=bag, loop="true", keyframe_every=6, clock="true") as watch:
+        for minute in range(5, 35, 5):
+            watch.latencies.clear()
+            watch.wait(300)
+            print(f"{minute} min: {watch.usage()[1]:.0f} MiB, median latency {1e3 * np.median(watch.latencies):.1f} ms")
+
+
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (sizes, load, command, accumulation, flicker, soak)}
+    warm_up(SETTINGS)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or list(parts)[:-1]:
+            parts[name](Path(folder))

@@ -9,7 +9,8 @@ from evcolor_ros.core.lens import undistort, unrectified
 from evcolor_ros.core.ordering import in_stamp_order
 from evcolor_ros.core.quality import psnr, squared_error
 from evcolor_ros.core.resampling import pixel_grid, sample, scaling
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Events, Frame, Image, Item
+from evcolor_ros.core.stream import Events, Frame, Image, Item
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.registration.fit import register
 from evcolor_ros.registration.model import Camera, Registration
 from evcolor_ros.simulation.camera import Glimpse, film

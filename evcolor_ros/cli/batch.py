@@ -1,13 +1,12 @@
 """One command over many recordings: in parallel, here or on a Dask cluster, and resumable."""
 
 import json
-import multiprocessing
 import os
 import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -113,6 +112,9 @@ def _executor(batch: Batch, tasks: int) -> Iterator[Executor]:
         with client:
             yield client.get_executor(pure=False)
         return
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
     cores = len(os.sched_getaffinity(0))
     workers = max(min(batch.jobs or cores, tasks), 1)
     pool = ProcessPoolExecutor(

@@ -77,7 +77,8 @@ def reconstruct(
         overwrite: Replace an existing output.
     """
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.core.stream import SECOND, Frame
+    from evcolor_ros.core.stream import Frame
+    from evcolor_ros.core.units import SECOND
     from evcolor_ros.flicker.rig import Rig
     from evcolor_ros.recordings.frame_writers import open_frames
     from evcolor_ros.recordings.recording import open_recording

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from tqdm import tqdm
 
-from evcolor_ros.core.stream import SECOND, Events, Item, Nanoseconds
+from evcolor_ros.core.stream import Events, Item
 from evcolor_ros.core.timeline import MAX_GAP
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 
 def with_progress(items: Iterable[Item], duration: Nanoseconds | None) -> Iterator[Item]:

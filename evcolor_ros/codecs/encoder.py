@@ -18,8 +18,9 @@ from evcolor_ros.codecs.messages import (
 )
 from evcolor_ros.codecs.names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
 from evcolor_ros.core.ordering import Windows
-from evcolor_ros.core.stream import SECOND, Events, Frame, Intrinsics, Item, Nanoseconds, Progress, Reset, Trigger
+from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Reset, Trigger
 from evcolor_ros.core.ticks import Playhead
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 EventFormat = Literal["cloud", "event_packet"]
 

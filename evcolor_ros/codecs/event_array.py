@@ -4,7 +4,8 @@ import numpy as np
 
 from evcolor_ros.codecs.messages import Packet
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Events
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import SECOND
 
 EVENT_ARRAYS = tuple(
     f"{package}/msg/EventArray" for package in ("dvs_msgs", "dv_ros_msgs", "dv_ros2_msgs", "prophesee_event_msgs")

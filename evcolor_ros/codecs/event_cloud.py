@@ -6,7 +6,8 @@ import numpy as np
 
 from evcolor_ros.codecs.messages import CLOUD, Packet, build, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import Events, Nanoseconds
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import Nanoseconds
 
 _POINT = np.dtype([("x", "<u2"), ("y", "<u2"), ("age_ns", "<u4"), ("polarity", "u1")])
 _FIELDS = [("x", 0, 4), ("y", 2, 4), ("age_ns", 4, 6), ("polarity", 8, 2)]  # Name, offset, PointField type.

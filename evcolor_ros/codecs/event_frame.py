@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from evcolor_ros.codecs.image import encode_pixels, pixels_of
 from evcolor_ros.codecs.messages import IMAGE, Packet, deserialize, stamp_of
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import Events, Nanoseconds
+from evcolor_ros.core.stream import Events
 from evcolor_ros.core.timeline import MAX_GAP
+from evcolor_ros.core.units import Nanoseconds
 
 COUNTS_ENCODING = "16UC2"
 _MAX_EVENTS = 100_000_000

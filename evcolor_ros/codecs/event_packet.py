@@ -9,7 +9,8 @@ from evcolor_ros.codecs.event_words import Evt3, decode_libcaer_cmp
 from evcolor_ros.codecs.messages import EVENT_PACKET, Packet, deserialize, serialize, stamp_of
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Events, Nanoseconds, Trigger
+from evcolor_ros.core.stream import Events, Trigger
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 EVENT_PACKETS = (EVENT_PACKET, "event_array_msgs/msg/EventArray")
 

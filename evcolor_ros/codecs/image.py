@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, build, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Frame, Image, Intrinsics, Nanoseconds, require_size
+from evcolor_ros.core.stream import Frame, Image, Intrinsics, require_size
+from evcolor_ros.core.units import Nanoseconds
 
 # For each layout, its channels and OpenCV's conversion. OpenCV names a mosaic by its second row.
 _LAYOUTS = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evcolor_ros.codecs.messages import Message, build, serialize
-from evcolor_ros.core.stream import Nanoseconds
+from evcolor_ros.core.units import Nanoseconds
 
 _IMU, _VECTOR = "sensor_msgs/msg/Imu", "geometry_msgs/msg/Vector3"
 _GRAVITY = 9.80665

@@ -9,7 +9,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Events, Nanoseconds, Trigger
+from evcolor_ros.core.stream import Events, Trigger
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from evcolor_ros.core.stream import SECOND, Events, Frame, Nanoseconds, Progress, Trigger
+from evcolor_ros.core.stream import Events, Frame, Progress, Trigger
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 Stamped = TypeVar("Stamped", bound=Events | Frame | Progress | Trigger)
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Events, Frame, Item, Nanoseconds, Progress, Reset, Trigger
+from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, Trigger
 from evcolor_ros.core.ticks import Ticks
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
 PATIENCE = 3 * SECOND
 """How far apart a file may store the events and the frames of one instant."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stored import require_version
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Nanoseconds
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
 SHIPPED = ("fast", "medium", "slow", "paper")
 """Fastest first."""

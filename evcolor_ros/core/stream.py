@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.units import Nanoseconds
 
-Nanoseconds = int
 Image = NDArray[np.uint8]
 
-MILLISECOND = 1_000_000
-SECOND = 1_000_000_000
 MAX_SIDE = 4096
 
 

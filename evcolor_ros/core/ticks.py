@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Nanoseconds
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 MIN_RATE, MAX_RATE = 0.001, 10_000
 

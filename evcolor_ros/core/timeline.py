@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Events, Frame, Item, Nanoseconds, Progress, Reset
+from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 MAX_DISORDER = SECOND // 10
 """A stream that steps back further than this has looped or been reset."""

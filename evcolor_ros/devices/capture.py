@@ -12,7 +12,8 @@ import numpy as np
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.lens import load_lens
-from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Nanoseconds, Progress, Trigger
+from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Trigger
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.devices.connection import CameraUnavailable, reason
 from evcolor_ros.devices.settings import CameraSettings
 

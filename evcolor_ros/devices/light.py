@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.pattern import DARK, Colour, Pattern
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Nanoseconds
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
 
 class LightUnavailable(Exception):

@@ -9,7 +9,7 @@ import pygame
 
 from evcolor_ros.core.colour import to_bytes, to_srgb
 from evcolor_ros.core.pattern import Colour, Pattern
-from evcolor_ros.core.stream import MILLISECOND
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.devices.light import HostTimedLight, LightUnavailable, StoppedByHand
 
 _STOPPERS = (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN, pygame.FINGERDOWN, pygame.WINDOWFOCUSLOST, pygame.QUIT)

@@ -9,7 +9,7 @@ from termios import error as TerminalError
 import serial
 
 from evcolor_ros.core.pattern import DARK, Colour, Pattern
-from evcolor_ros.core.stream import MILLISECOND, SECOND
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.devices.light import HostTimedLight, Light, LightUnavailable, levels
 from evcolor_ros.devices.settings import LightSettings
 

@@ -11,7 +11,8 @@ import torch
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.resampling import resized
-from evcolor_ros.core.stream import MILLISECOND, Frame, Image, Item, as_rgb, format_time
+from evcolor_ros.core.stream import Frame, Image, Item, as_rgb, format_time
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.evaluation import perception
 from evcolor_ros.evaluation.pixels import pixel_scores, to_tensor
 from evcolor_ros.evaluation.scoring import Sample, Scores

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.stream import Nanoseconds
 from evcolor_ros.core.tensors import restore, to_arrays
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker.cnn import CnnEstimator
 from evcolor_ros.flicker.estimator import Estimator
 from evcolor_ros.flicker.linear import LinearEstimator

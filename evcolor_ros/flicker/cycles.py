@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import Events, Item, Nanoseconds, Progress, Reset, Trigger
+from evcolor_ros.core.stream import Events, Item, Progress, Reset, Trigger
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker.phase import MAX_CLOCK_ERROR, Beat, NoLock, onset, reach, search, step_counts
 
 _NO_FLASHES = "the events do not show the pattern's flashes: is the light on, and the room dim?"

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.stream import MILLISECOND, SECOND
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.flicker.cycles import Cycle
 
 KNOTS = 8

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import MILLISECOND, Events, Nanoseconds
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 
 MAX_CLOCK_ERROR = 0.025
 _BINS_IN_A_STEP = 24

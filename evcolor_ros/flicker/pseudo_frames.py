@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.accumulation import net_events
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import SECOND, Events, Nanoseconds
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 FRAMES_PER_FLASH = 32
 _FRAME_RATE = 600

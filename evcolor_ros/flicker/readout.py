@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import SECOND
+from evcolor_ros.core.units import SECOND
 
 SATURATED = 0.8
 """A step that keeps the readout busy for this share of its length has lost events."""

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from evcolor_ros.core.colour import to_bytes
-from evcolor_ros.core.stream import Events, Image, Item, Nanoseconds
+from evcolor_ros.core.stream import Events, Image, Item
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker import guards, motion
 from evcolor_ros.flicker.calibration import Calibration
 from evcolor_ros.flicker.cycles import Cycle, Cycles

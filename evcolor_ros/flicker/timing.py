@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.func import functional_call
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import MILLISECOND
 from evcolor_ros.core.tensors import restore
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.denoiser import Denoiser
 from evcolor_ros.flicker.estimator import Estimate, Estimator, Example

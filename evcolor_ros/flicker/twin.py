@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.colour import to_linear
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Events
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.features import FIRST, FIRST_WAIT, KNOTS, Features, features_of
 from evcolor_ros.simulation.chip import Traits

@@ -9,8 +9,9 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.topics import event_topics
 from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import explain_missing
-from evcolor_ros.core.stream import SECOND, Events, Frame, Progress
+from evcolor_ros.core.stream import Events, Frame, Progress
 from evcolor_ros.core.timeline import Timeline
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.devices.settings import CameraSettings
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.discovery import Discovery

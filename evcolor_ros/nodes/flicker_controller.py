@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo
 from evcolor_ros.codecs.names import INFO
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.pattern import SHIPPED, Pattern
-from evcolor_ros.core.stream import SECOND
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.devices.light import LightUnavailable
 from evcolor_ros.devices.lights import open_light
 from evcolor_ros.devices.settings import LightSettings

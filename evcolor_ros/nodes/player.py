@@ -15,7 +15,8 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import Message, peek_stamp
 from evcolor_ros.codecs.names import EVENTS
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Item, Reset
+from evcolor_ros.core.stream import Item, Reset
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.recording import open_recording

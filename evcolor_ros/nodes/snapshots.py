@@ -13,7 +13,8 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.image import decode_image, encode_png
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.output import atomic_output
-from evcolor_ros.core.stream import SECOND, Image, Item, Progress, Reset
+from evcolor_ros.core.stream import Image, Item, Progress, Reset
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.flicker.calibrate import Sitting
 from evcolor_ros.flicker.cycles import Cycles
 from evcolor_ros.flicker.rig import Rig

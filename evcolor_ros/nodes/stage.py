@@ -16,7 +16,8 @@ from evcolor_ros.core.colour import COLOR_CHECKER, chart, to_bytes, to_linear, t
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.pattern import Colour
 from evcolor_ros.core.resampling import resized
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Frame, Image, Item, Progress, Trigger, as_rgb
+from evcolor_ros.core.stream import Frame, Image, Item, Progress, Trigger, as_rgb
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.nodes.base import OK, EvcolorNode, Status
 from evcolor_ros.nodes.facts import CAMERA_SETUP, teller
 from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics

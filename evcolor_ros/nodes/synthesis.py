@@ -10,7 +10,7 @@ from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
 from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.compute import Compute
 from evcolor_ros.nodes.inbox import Inbox
@@ -94,6 +94,7 @@ class Synthesis(EvcolorNode):
         self._outputs.send(picture_messages(shot.frame, "rgb"))
         self._outputs.meter.note_latency(self._inbox.lag)
         self._meter.count("rate")
+        self._meter.count("inference ms per second", 1000 * shot.seconds)
         self._needs_keyframe.publish(Bool(data=shot.needs_keyframe))
         self._outputs.offer(
             "confidence", lambda: encode_image(replace(shot.frame, image=to_bytes(shot.estimate.confidence)))

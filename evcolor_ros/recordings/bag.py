@@ -12,7 +12,8 @@ from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TIME_REFERENCE, Message, typestore
 from evcolor_ros.codecs.topics import EVENT_TYPES, MissingTopic, Topics, choose_events, choose_keyframes, holds_events
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Events, Intrinsics, Item
+from evcolor_ros.core.stream import Events, Intrinsics, Item
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.recordings.reader import Reader
 from evcolor_ros.recordings.salvage import Salvage
 from evcolor_ros.recordings.settings import Reading

@@ -13,8 +13,9 @@ from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_png
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import atomic_output, require_only
-from evcolor_ros.core.stream import SECOND, Frame, Nanoseconds, format_time
+from evcolor_ros.core.stream import Frame, format_time
 from evcolor_ros.core.ticks import Playhead
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.bag_writer import open_bag
 
 Write = Callable[[Frame], None]

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Events, Frame, Item
+from evcolor_ros.core.stream import Events, Frame, Item
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.recordings.ddd import DddReader
 from evcolor_ros.recordings.dsec import DsecReader
 from evcolor_ros.recordings.reader import PACKET_EVENTS, Reader, interleaved, smallest_sensor, to_nanoseconds

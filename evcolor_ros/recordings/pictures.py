@@ -8,7 +8,8 @@ import numpy as np
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.resampling import resized
-from evcolor_ros.core.stream import SECOND, Frame, Reset
+from evcolor_ros.core.stream import Frame, Reset
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.recordings.reader import read_picture
 from evcolor_ros.recordings.text_table import open_text
 

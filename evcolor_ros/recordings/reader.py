@@ -12,7 +12,8 @@ from evcolor_ros.codecs.image import decode_picture
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.codecs.topics import Topics
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Frame, Image, Intrinsics, Item, Nanoseconds, Reset
+from evcolor_ros.core.stream import Events, Frame, Image, Intrinsics, Item, Reset
+from evcolor_ros.core.units import Nanoseconds
 
 PACKET_EVENTS = 200_000
 _SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (320, 320), (640, 480), (1280, 720))

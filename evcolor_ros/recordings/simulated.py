@@ -6,7 +6,8 @@ from pathlib import Path
 
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.resampling import resized
-from evcolor_ros.core.stream import SECOND, Frame, Item, Nanoseconds, Reset
+from evcolor_ros.core.stream import Frame, Item, Reset
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.pictures import find_clips, read_clips
 from evcolor_ros.recordings.reader import Reader
 from evcolor_ros.simulation.camera import Footage, Glimpse, film

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evcolor_ros.core.stream import SECOND, Events, Frame, Item, Trigger
+from evcolor_ros.core.stream import Events, Frame, Item, Trigger
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.recordings.recording import Recording
 
 

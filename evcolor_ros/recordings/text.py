@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.lens import unrectified
-from evcolor_ros.core.stream import MAX_SIDE, MILLISECOND, SECOND, Events, Frame, Item
+from evcolor_ros.core.stream import MAX_SIDE, Events, Frame, Item
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.recordings.reader import Reader, interleaved, read_picture, smallest_sensor, to_nanoseconds
 from evcolor_ros.recordings.settings import TimeUnit
 from evcolor_ros.recordings.text_table import TextTable, fields_of, is_number, open_text

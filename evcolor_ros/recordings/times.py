@@ -4,7 +4,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Nanoseconds
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.text_table import fields_of, is_number, open_text
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.accumulation import count_events
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Events, Frame, Item, Nanoseconds, Reset, as_rgb
+from evcolor_ros.core.stream import Events, Frame, Item, Reset, as_rgb
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.registration.model import Camera
 
 MAX_DELAY = 150 * MILLISECOND

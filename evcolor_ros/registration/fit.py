@@ -13,7 +13,8 @@ from scipy.optimize import least_squares
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.lens import Points, distort, undistort
 from evcolor_ros.core.resampling import pixel_grid, sample, scaling
-from evcolor_ros.core.stream import MILLISECOND, Intrinsics, Item
+from evcolor_ros.core.stream import Intrinsics, Item
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.registration.evidence import Evidence, band_pass
 from evcolor_ros.registration.model import Camera, Registration, project
 from evcolor_ros.registration.search import search

@@ -11,7 +11,8 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.lens import Points, distort, undistort
 from evcolor_ros.core.output import atomic_output
 from evcolor_ros.core.stored import require_version
-from evcolor_ros.core.stream import SECOND, Intrinsics, Nanoseconds, require_size
+from evcolor_ros.core.stream import Intrinsics, require_size
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 _FORMAT, _VERSION = "evcolor registration", 1
 

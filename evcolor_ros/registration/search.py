@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from evcolor_ros.core.resampling import scaling
-from evcolor_ros.core.stream import MILLISECOND, Nanoseconds
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 from evcolor_ros.registration.evidence import MAX_DELAY, Evidence, Planes, band_pass
 
 _SIDE = 64

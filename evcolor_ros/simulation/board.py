@@ -7,7 +7,7 @@ import tty
 from collections.abc import Callable
 
 from evcolor_ros.core.pattern import DARK, Colour
-from evcolor_ros.core.stream import Nanoseconds
+from evcolor_ros.core.units import Nanoseconds
 
 _HOST_TIMEOUT_S = 0.6
 

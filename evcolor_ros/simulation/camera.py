@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Events, Frame, Image, Item, Nanoseconds, Progress, Reset, as_rgb
+from evcolor_ros.core.stream import Events, Frame, Image, Item, Progress, Reset, as_rgb
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.simulation.sensor import Firing, Pixels, Sensor
 from evcolor_ros.simulation.settings import Simulation
 

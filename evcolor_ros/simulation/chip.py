@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.stream import SECOND, Events, Nanoseconds
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 _SWEEP_S = 50e-6
 """The time that the readout takes to pass over all rows when it has nothing to read."""

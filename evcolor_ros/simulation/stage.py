@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.colour import to_linear
 from evcolor_ros.core.pattern import DARK, Colour, Pattern
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Events, Image, Item, Nanoseconds, Progress, Trigger
+from evcolor_ros.core.stream import Events, Image, Item, Progress, Trigger
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.simulation.chip import Chip, Traits
 
 Scene = NDArray[np.float32]

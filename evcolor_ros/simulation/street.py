@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.lens import unrectified
-from evcolor_ros.core.stream import MILLISECOND, SECOND, Frame, Image
+from evcolor_ros.core.stream import Frame, Image
 from evcolor_ros.core.ticks import Ticks
+from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.simulation import street_art
 from evcolor_ros.simulation.camera import Footage, Glimpse
 from evcolor_ros.simulation.panels import PANEL, blur_stack, draw_panels

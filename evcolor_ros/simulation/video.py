@@ -9,7 +9,8 @@ import av
 import numpy as np
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import SECOND, Frame, Nanoseconds
+from evcolor_ros.core.stream import Frame
+from evcolor_ros.core.units import SECOND, Nanoseconds
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v", ".mpg", ".gif")
 

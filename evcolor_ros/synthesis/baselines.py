@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from evcolor_ros.core.stream import SECOND
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.synthesis.method import Anchor, Method, rough_log_error
 from evcolor_ros.synthesis.windows import THIRDS
 

@@ -4,7 +4,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.stream import Events, Nanoseconds
+from evcolor_ros.core.stream import Events
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
 
 

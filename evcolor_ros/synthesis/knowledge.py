@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from evcolor_ros.core.stream import MILLISECOND
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.synthesis.calibration import Calibration, Fit
 from evcolor_ros.synthesis.light import luma
 from evcolor_ros.synthesis.method import Anchor

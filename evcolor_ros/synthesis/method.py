@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from evcolor_ros.core.stream import Nanoseconds
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.light import halve, luma, pool
 from evcolor_ros.synthesis.windows import STEP
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from evcolor_ros.core.stream import Nanoseconds
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.light import BLACK_LEVEL, luma
 from evcolor_ros.synthesis.method import Anchor, Method, rough_log_error

@@ -1,6 +1,7 @@
 """Drives a Synthesizer from a stream, for files and live topics alike."""
 
 import logging
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +11,9 @@ import numpy as np
 
 from evcolor_ros.core.accumulation import draw_counts
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import SECOND, Events, Frame, Item, Nanoseconds, Progress, Reset, as_rgb, format_time
+from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, as_rgb, format_time
 from evcolor_ros.core.ticks import Ticks, Times
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.registration.model import Registration
 from evcolor_ros.synthesis.settings import SynthesisSettings
 from evcolor_ros.synthesis.synthesizer import Estimate, LateKeyframe, Synthesizer
@@ -40,6 +42,8 @@ class Shot:
     keyframe: Frame
     estimate: Estimate
     needs_keyframe: bool
+    seconds: float
+    """How long it took to make."""
 
 
 class Pipeline:
@@ -149,10 +153,16 @@ class Pipeline:
     def _shot(self, t: Nanoseconds, keyframe: Frame) -> Shot:
         self.counts["frames"] += 1
         intrinsics = replace(keyframe.intrinsics, roi=self.synthesizer.roi)
-        estimate = self.synthesizer.estimate(t)
+        start, estimate = time.perf_counter(), self.synthesizer.estimate(t)
         needed = estimate.expected_error > self._settings.tolerance or t - keyframe.t >= _STALE
         self._needy |= needed and keyframe is self._keyframes[-1]
-        return Shot(Frame(t, estimate.image, keyframe.frame_id, intrinsics), keyframe, estimate, needed)
+        return Shot(
+            Frame(t, estimate.image, keyframe.frame_id, intrinsics),
+            keyframe,
+            estimate,
+            needed,
+            time.perf_counter() - start,
+        )
 
     def _wants(self, frame: Frame) -> bool:
         return (

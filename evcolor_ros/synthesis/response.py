@@ -16,7 +16,7 @@ _PIXEL_PRIOR = 3.0
 """The squared change in log brightness after which a pixel's own gain counts for half."""
 _TONE_PRIOR = 1e-3
 _EXACT, _INEXACT = 0.015, 0.03
-"""Errors of plain integration, in log brightness. No real sensor gets below the second."""
+"""Errors of plain integration, in log brightness. No real sensor gets below the second, or has so fine a threshold."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Response:
         """From 0 to 1, how far plain integration gives the brightness, as with ideal events. And its threshold."""
         power, cross, change, active = self.plain.tolist()
         error = math.sqrt(max(change - cross**2 / (power + 1e-12), 0) / (active + 1e-12))
-        return min(max((_INEXACT - error) / (_INEXACT - _EXACT), 0), 1) * (cross > 0.004 * power > 1e-7), cross / (
-            power + 1e-12
-        )
+        return min(max((_INEXACT - error) / (_INEXACT - _EXACT), 0), 1) * (
+            0.035 * power > cross > 0.004 * power > 1e-7
+        ), cross / (power + 1e-12)
 
     @property
     def _bias(self) -> Tensor:

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evcolor_ros.core.stream import Image, Nanoseconds
+from evcolor_ros.core.stream import Image
+from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD

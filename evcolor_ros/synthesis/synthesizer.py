@@ -12,17 +12,8 @@ import torch
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import (
-    MILLISECOND,
-    SECOND,
-    Events,
-    Image,
-    Nanoseconds,
-    as_rgb,
-    format_time,
-    require_one_camera,
-    require_size,
-)
+from evcolor_ros.core.stream import Events, Image, as_rgb, format_time, require_one_camera, require_size
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.registration.model import Camera, Registration
 from evcolor_ros.registration.views import RigKeyframe, Views
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD

@@ -6,7 +6,7 @@ Training and synthesis both take the windows from here.
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evcolor_ros.core.stream import MILLISECOND
+from evcolor_ros.core.units import MILLISECOND
 
 STEP = 50 * MILLISECOND
 """The refiner commits its memory this often, counted from the key-frame."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evcolor_ros.core.stream import SECOND
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
 from evcolor_ros.synthesis.calibration import Calibration
 from evcolor_ros.synthesis.light import to_light

@@ -1,0 +1,52 @@
+"""Bags of a panning texture with a chosen size, length and event rate. The events are simulated."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from evcolor_ros.codecs.encoder import StreamEncoder
+from evcolor_ros.core.stream import Events, Frame, Item
+from evcolor_ros.core.units import MILLISECOND, SECOND
+from evcolor_ros.recordings.bag_writer import open_bag
+from evcolor_ros.simulation.camera import Glimpse, film
+from evcolor_ros.simulation.settings import Simulation
+
+_GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
+
+
+def panning(size: tuple[int, int], rate: float) -> list[Item]:
+    """One second, which ends as it began. Frames come at 20 Hz."""
+    random = np.random.default_rng(0)
+    noise = cv2.GaussianBlur(np.tile(random.normal(size=(size[1], _GLIMPSES, 3)), (1, 3, 1)), (0, 0), 3)[
+        :, _GLIMPSES:-_GLIMPSES
+    ]
+    tile = np.uint8(np.clip(128 + 68 * noise / noise.std(), 10, 255))
+    texture = np.tile(tile, (1, size[0] // _GLIMPSES + 2, 1))
+    views = [
+        (Glimpse if i % _PER_FRAME else Frame)(i * _GLIMPSE, np.ascontiguousarray(texture[:, i : i + size[0]]))
+        for i in range(_GLIMPSES + 1)
+    ]
+    threshold = 0.2
+    for _ in range(3):
+        tried = sum(len(item) for item in film(views[:21], Simulation(threshold=threshold)) if isinstance(item, Events))
+        threshold = float(np.clip(threshold * (5 * tried / rate) ** 0.6, 0.04, 1))
+    items = list(film(views, Simulation(threshold=threshold)))[2:]
+    share = rate / sum(len(item) for item in items if isinstance(item, Events))
+    # The sensor cannot give every rate, so events are doubled or dropped to make up for it.
+    return [
+        item[np.arange(0, len(item), 1 / share).astype(int)] if isinstance(item, Events) else item for item in items
+    ]
+
+
+def repeated(second: list[Item], seconds: int) -> Iterator[Item]:
+    return (replace(item, t=item.t + (n + 1) * SECOND) for n in range(seconds) for item in second)
+
+
+def save(items: Iterable[Item], size: tuple[int, int], path: Path) -> Path:
+    with open_bag(path, overwrite=True) as write:
+        for message in StreamEncoder(size).encode(items):
+            write(message)
+    return path

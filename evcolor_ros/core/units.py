@@ -1,0 +1,6 @@
+"""Time is integer nanoseconds. Importing this is quick."""
+
+Nanoseconds = int
+
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
