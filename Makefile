@@ -24,7 +24,7 @@ endif
 
 READY := .venv/ready-$(or $(ROS_DISTRO),wheels)
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-matrix
 
 demo: $(READY)
 	$(BIN)/evcolor demo $(if $(SOURCE),--source "$$SOURCE")
@@ -38,6 +38,24 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The Python, NumPy and OpenCV of Humble and of Jazzy, and the newest of everything. Each Python must be on the PATH.
+# A pin that the package could not live with makes pip fail, so this also shows that installing upgrades nothing.
+MATRIX ?= humble jazzy newest
+NEWEST_PYTHON ?= python3
+matrix-humble: MATRIX_PYTHON := python3.10
+matrix-humble: PINS := numpy==1.21.5 opencv-python-headless==4.5.4.60 $(TORCH)
+matrix-jazzy: MATRIX_PYTHON := python3.12
+matrix-jazzy: PINS := numpy==1.26.4 opencv-python-headless==4.6.0.66 $(TORCH)
+matrix-newest: MATRIX_PYTHON = $(NEWEST_PYTHON)
+
+test-matrix: $(addprefix matrix-,$(MATRIX))
+
+matrix-%:
+	$(MATRIX_PYTHON) -m venv .venv-$*
+	touch .venv-$*/COLCON_IGNORE
+	.venv-$*/bin/python -m pip install --quiet --upgrade $(PINS) -e ".[test,train]"
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-$*/bin/python -m pytest $(TESTS)
 
 # An environment made for another ROS, or for none, is replaced: the two must not mix.
 $(READY): setup.py

@@ -97,6 +97,6 @@ def _count(
     codes: NDArray[np.uint32], spans: NDArray[np.int64], off_weights: NDArray[np.float32], planes: NDArray[np.float32]
 ) -> None:
     for plane in range(PLANES):
-        counts, weights = planes[plane], np.array([off_weights[plane], 1], np.float32)
-        for code in codes[spans[plane, 0] : spans[plane, 1]]:
-            counts[code >> 1] += weights[code & 1]
+        counts, off, span = planes[plane], off_weights[plane], codes[spans[plane, 0] : spans[plane, 1]]
+        for i in range(len(span)):
+            counts[np.uint64(span[i] >> 1)] += off + (np.float32(1) - off) * np.float32(span[i] & 1)

@@ -1,27 +1,59 @@
 """The building blocks of the network."""
 
+import platform
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
+
+from evcolor_ros.synthesis import kernels
+
+_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
 
 
 class Conv(nn.Conv2d):
     """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
 
     precision = torch.float32
+    _packed: Tensor | None = None
 
-    def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if weight.dtype != self.precision:  # Training keeps the weights themselves exact.
-            weight, bias = weight.to(self.precision), None if bias is None else bias.to(self.precision)
-        return torch.conv2d(like(weight, x), weight, bias, self.stride, self.padding)
+    def forward(self, *stacks: Tensor, relu: bool = False) -> Tensor:
+        """Several inputs are stacked along the channels."""
+        x = self._gather(stacks)
+        if kernels.applies(x) and _ONEDNN and self.weight.dtype == self.precision:
+            # As torch.compile would: with the weights laid out once, and the ReLU fused.
+            geometry = self.padding, self.stride, self.dilation, 1
+            if self._packed is None:
+                self._packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, x.shape)
+            activation = "relu" if relu else "none"
+            return cast(
+                Tensor,
+                torch.ops.mkldnn._convolution_pointwise.default(
+                    x, self._packed, self.bias, *geometry, activation, [], ""
+                ),
+            )
+        # Training keeps the weights themselves exact.
+        bias = None if self.bias is None else self.bias.to(self.precision)
+        x = torch.conv2d(x, self.weight.to(self.precision), bias, self.stride, self.padding)
+        return x.relu_() if relu else x
+
+    def _gather(self, stacks: tuple[Tensor, ...]) -> Tensor:
+        if len(stacks) > 1 and self.precision == torch.bfloat16 != stacks[0].dtype and kernels.applies(stacks[0]):
+            return kernels.interleave(stacks)
+        return like(self.precision, stacks[0] if len(stacks) == 1 else torch.cat(stacks, dim=1))
+
+
+class ConvRelu(nn.Sequential):
+    def forward(self, *stacks: Tensor) -> Tensor:
+        return cast(Tensor, self._modules["0"].forward(*stacks, relu=True))  # type: ignore[union-attr]
 
 
 def use_precision(network: nn.Module, precision: torch.dtype) -> None:
     """Of the convolutions alone. Pictures, flow and event counts stay float32."""
     for module in network.modules():
         if isinstance(module, Conv):
-            module.precision = precision
+            module.precision, module._packed = precision, None
             if not network.training:
                 module.to(precision)
 
@@ -35,7 +67,7 @@ class ConvLstm(nn.Module):
         self.gates = Conv(inputs, 4 * hidden, 1)
 
     def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mixed = self.mix(stack(x, hidden))
+        mixed = self.mix(x, hidden)
         write, keep, read, candidate = self.gates(mixed).sigmoid().chunk(4, dim=1)
         cell = keep * cell + write * (2 * candidate - 1)
         return mixed, read * cell.tanh(), cell
@@ -77,7 +109,7 @@ class Surroundings(nn.Module):
 def conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
     convolution = Conv(inputs, outputs, size, stride, padding=(size - 1) // 2)
     nn.init.kaiming_normal_(convolution.weight, a=0.5)
-    return nn.Sequential(convolution, nn.ReLU(inplace=True))
+    return ConvRelu(convolution)
 
 
 def zeroed(layer: nn.Module) -> nn.Module:
@@ -86,8 +118,8 @@ def zeroed(layer: nn.Module) -> nn.Module:
     return layer
 
 
-def like(features: Tensor, planes: Tensor) -> Tensor:
-    return planes.to(features.dtype).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
+def like(precision: torch.dtype, planes: Tensor) -> Tensor:
+    return planes.to(precision).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
 
 
 def separate(features: Tensor) -> Tensor:
@@ -96,10 +128,8 @@ def separate(features: Tensor) -> Tensor:
 
 def unfold(planes: Tensor) -> Tensor:
     """A pixel shuffle to twice the size, faster than torch's on a CPU."""
+    if planes.dtype == torch.bfloat16 and kernels.applies(planes):
+        return kernels.unfold(planes)
     batch, _, height, width = planes.shape
     left, right = planes.unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3).unbind(-1)
     return torch.stack([left, right], dim=-1).view(batch, -1, 2 * height, 2 * width).float()
-
-
-def stack(*planes: Tensor) -> Tensor:
-    return torch.cat(planes, dim=1)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evcolor_ros.core.colour import BLACK_LEVEL
+from evcolor_ros.synthesis import kernels
 
 WHITE_LEVEL = 1 + BLACK_LEVEL
 
@@ -40,9 +41,13 @@ def enlarge(planes: Tensor, factor: int) -> Tensor:
     return functional.interpolate(planes, scale_factor=factor, mode="bilinear")
 
 
-def warp(picture: Tensor, flow: Tensor) -> Tensor:
-    """Show at each pixel what lies `flow` (x, y, in this picture's pixels) away from it."""
+def warp(picture: Tensor, flow: Tensor, scale: float = 1.0) -> Tensor:
+    """Show at each pixel what lies `scale` times `flow` (x, y) away from it. The flow may be of a coarser size."""
     height, width = picture.shape[2:]
+    factor = width // flow.shape[3]
+    if kernels.applies(picture):
+        return kernels.warp(picture, flow, factor, scale)
+    flow = flow * scale if factor == 1 else enlarge(flow * scale, factor)
     x = torch.linspace(1 / width - 1, 1 - 1 / width, width, device=flow.device)
     y = torch.linspace(1 / height - 1, 1 - 1 / height, height, device=flow.device)[:, None]
     grid = torch.stack([x.add(flow[:, 0], alpha=2 / width), y.add(flow[:, 1], alpha=2 / height)], dim=-1)

@@ -23,7 +23,6 @@ from evcolor_ros.synthesis.layers import (
     conv_relu,
     like,
     separate,
-    stack,
     unfold,
     zeroed,
 )
@@ -91,7 +90,7 @@ class Network(Method):
         # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
         fitted = pad(anchor.traits[:, None, :LINEAR], (0, PLANES - LINEAR, 0, _MIXES - 1))
         weights = fitted + self.weights + self.weights_head(context).view_as(fitted)
-        mixes = _mix(weights, counts) * anchor.worth
+        mixes = _mix(weights, counts).mul_(anchor.worth)
         change = _within_range(anchor.log_key + mixes[:, :1]) - anchor.log_key
 
         events, half_change = halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), halve(change)
@@ -103,7 +102,7 @@ class Network(Method):
 
     def paint(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
         if not self.refines:
-            return warp(anchor.key, enlarge(step.draft_flow, 4)), rough_log_error(step.change)
+            return warp(anchor.key, step.draft_flow), rough_log_error(step.change)
         return self.painter.forward(anchor, step)
 
 
@@ -112,7 +111,7 @@ class Generator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(conv_relu(PLANES + 4, _QUARTER, size=2, stride=2), conv_relu(_QUARTER, _QUARTER))
+        self.stem = nn.ModuleList([conv_relu(PLANES + 4, _QUARTER, size=2, stride=2), conv_relu(_QUARTER, _QUARTER)])
         self.down = conv_relu(_QUARTER, _EIGHTH, stride=2)
         self.tune = Modulation(_EIGHTH, _CONTEXT)
         self.recall = conv_relu(_EIGHTH + _HIDDEN + 2, _EIGHTH, size=1)
@@ -132,12 +131,12 @@ class Generator(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         key = anchor.half[:, :1]
         carried = _moved(key, memory.flow) - key
-        quarter = self.stem(stack(events, _centred(key), carried, change, change - carried))
+        quarter = self.stem[1](self.stem[0](events, _centred(key), carried, change, change - carried))
         eighth = self.tune(self.down(quarter), context)
-        eighth = self.recall(stack(eighth, memory.hidden, like(eighth, (halve(memory.flow) / 16).clamp(-4, 4))))
+        eighth = self.recall(eighth, memory.hidden, like(eighth.dtype, (halve(memory.flow) / 16).clamp(-4, 4)))
         eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
         motion = enlarge(4 * separate(self.flow_head(eighth)), 2)
-        return motion + warp(memory.flow, motion.detach() / 4), quarter, eighth
+        return motion + warp(memory.flow, motion.detach(), 1 / 4), quarter, eighth
 
 
 class Refiner(nn.Module):
@@ -168,9 +167,9 @@ class Refiner(nn.Module):
     ) -> tuple[Memory, Tensor]:
         key = anchor.half[:, :1]
         draft, behind = _moved(key, flow.detach()) - key, anchor.half[:, 1:] - key
-        quarter = self.look((quarter + self.stem(stack(draft, draft - change, behind, behind - change))).relu_())
+        quarter = self.look((quarter + self.stem(draft, draft - change, behind, behind - change)).relu_())
         mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
-        lifted = interpolate(self.lift(stack(mixed + eighth, hidden)), scale_factor=2)
+        lifted = interpolate(self.lift(torch.cat([mixed + eighth, hidden], dim=1)), scale_factor=2)
         features = self.up(self.tune(quarter + lifted, context))
         return Memory(flow + separate(self.flow_head(features)), hidden, cell), features
 
@@ -187,9 +186,9 @@ class Painter(nn.Module):
 
     def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
         key = anchor.log_key
-        moved = warp(anchor.key, enlarge(step.memory.flow, 4))
+        moved = warp(anchor.key, step.memory.flow)
         changes = luma(moved).log() - key, anchor.log_backdrop - key, step.change
-        seen = self.stem(stack(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4)))
+        seen = self.stem(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4))
         seen = seen + interpolate(self.lift(step.features), scale_factor=2)
         choices = unfold(self.choices_head(seen + self.body(seen)))
         to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().split(1, dim=1)
@@ -212,7 +211,7 @@ def _mix(weights: Tensor, planes: Tensor) -> Tensor:
 
 
 def _moved(half: Tensor, flow: Tensor) -> Tensor:
-    return warp(half, enlarge(flow.detach() / 2, 2))
+    return warp(half, flow.detach(), 1 / 2)
 
 
 def _centred(log_light: Tensor) -> Tensor:

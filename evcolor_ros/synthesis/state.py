@@ -26,6 +26,7 @@ from evcolor_ros.synthesis.stillness import Stirring, spread
 from evcolor_ros.synthesis.weights import fastest_precision
 from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, windows
 
+_OLD_STEPS = 20
 _HOPELESS = math.log(0.2)
 _YOUNG_STEPS = 8
 _NOISY = 0.1
@@ -128,17 +129,17 @@ class Stepper:
     def paint(self, state: State, advance: Advance) -> tuple[Image, Tensor]:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
         anchor, (step, stirring, net) = state.anchor, advance
-        young = state.t - state.keyframe.t < _YOUNG_STEPS * self.step_length
+        steps = (state.t - state.keyframe.t) // self.step_length
         light, log_error = self._method.paint(anchor, step) if step else (anchor.key, torch.full_like(net, -6.0))
         flow = self._method.flow(step) if step and state.keyframe.rig else None
         flow = None if flow is None else enlarge(flow, 4)
         if step and stirring.ever.min() < 1:
             stirred = torch.from_numpy(spread(stirring.ever)).to(self._device)
             # Where nothing stirs, the network may still average away the key-frame's noise.
-            other = anchor.backdrop if young else anchor.key
+            other = anchor.backdrop if steps < _YOUNG_STEPS else anchor.key
             resting = light.clamp(torch.minimum(anchor.key, other), torch.maximum(anchor.key, other))
             light, flow = resting.lerp_(light, stirred), None if flow is None else flow * stirred
-        if step and self._method.ignores_noise and not young:
+        if step and self._method.ignores_noise and steps >= _OLD_STEPS:
             # Far from anything that training showed, a picture that the network doubts is no better than the old one.
             light = light.lerp(anchor.key, (2 * (log_error - _HOPELESS)).sigmoid())
         exactness, threshold = state.knowledge.exactness

@@ -55,29 +55,43 @@ def spread(blocks: Blocks) -> NDArray[np.float32]:
     return np.asarray(cv2.resize(blocks, None, fx=BLOCK, fy=BLOCK, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _weigh(planes: NDArray[np.float32], evidence: Blocks, scores: Blocks, density: Blocks) -> None:
-    signs = np.empty((BLOCK, BLOCK), np.float32)
-    for row in range(scores.shape[0]):
+    # A row of blocks at a time, summed down the columns first, which vectorises.
+    width, one = planes.shape[2], np.float32(1)
+    signs, sums = np.zeros((BLOCK, width + 1), np.float32), np.empty((6, width), np.float32)
+    fired, net, net_squared, likeness, variance, power = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for row in range(len(scores)):
+        sums[:] = 0
+        for y in range(BLOCK):
+            at, line = row * BLOCK + y, signs[y]
+            a, b, c, total = planes[LINEAR, at], planes[LINEAR + 1, at], planes[LINEAR + 2, at], planes[NET, at]
+            for x in range(width):
+                line[x] = min(max(a[x] + b[x] + c[x], -one), one)
+                fired[x] += line[x]
+            for x in range(width):
+                net[x] += total[x]
+                net_squared[x] += total[x] * total[x]
+        for left in range(0, width, BLOCK):
+            fired[left : left + BLOCK] = fired[left : left + BLOCK].sum() / BLOCK**2
+        for y in range(BLOCK - 1):
+            line, beside, under = signs[y], signs[y, 1:], signs[y + 1]
+            for x in range(width):
+                here = line[x] - fired[x]
+                right, below = here * (beside[x] - fired[x]), here * (under[x] - fired[x])
+                likeness[x] += right + below
+                variance[x] += right * right + below * below
+                power[x] += here * here
+
         for column in range(scores.shape[1]):
-            fired = net = net_squared = likeness = variance = power = np.float32(0)
-            for y in range(BLOCK):
-                part = planes[:, row * BLOCK + y, column * BLOCK : (column + 1) * BLOCK]
-                for x in range(BLOCK):
-                    signs[y, x] = min(max(part[LINEAR, x] + part[LINEAR + 1, x] + part[LINEAR + 2, x], -1), 1)
-                    fired, net, net_squared = fired + signs[y, x], net + part[NET, x], net_squared + part[NET, x] ** 2
-            signs -= fired / BLOCK**2
-            for y in range(BLOCK - 1):
-                for x in range(BLOCK - 1):
-                    right, below = signs[y, x] * signs[y, x + 1], signs[y, x] * signs[y + 1, x]
-                    likeness, variance = likeness + right + below, variance + right**2 + below**2
-                    power += 2 * signs[y, x] ** 2
-            density[row, column] = power / (2 * BLOCK**2)
-            total = 0.9 * evidence[0, row, column] + likeness - power * (_CHANCE_LIKENESS + 0.3 * density[row, column])
-            evidence[0, row, column] = max(total, 0)
-            evidence[1, row, column] = (0.81 * evidence[1, row, column] + variance) * (total > 0)
-            scores[row, column] = 1.5 * total / np.sqrt(evidence[1, row, column] + 1)
+            left, inner = column * BLOCK, slice(column * BLOCK, (column + 1) * BLOCK - 1)
+            share = density[row, column] = power[inner].sum() / BLOCK**2
+            chance = 2 * share * BLOCK**2 * (_CHANCE_LIKENESS + 0.3 * share)
+            excess = 0.9 * evidence[0, row, column] + likeness[inner].sum() - chance
+            evidence[0, row, column] = max(excess, 0)
+            evidence[1, row, column] = (0.81 * evidence[1, row, column] + variance[inner].sum()) * (excess > 0)
+            scores[row, column] = 1.5 * excess / np.sqrt(evidence[1, row, column] + 1)
             # A change of light has no edges, but it fires all pixels far more evenly than chance would.
-            mean = net / BLOCK**2
-            if abs(mean) > 0.6 and net_squared / BLOCK**2 - mean**2 < 0.5 * abs(mean):
+            mean = net[left : left + BLOCK].sum() / BLOCK**2
+            if abs(mean) > 0.6 and net_squared[left : left + BLOCK].sum() / BLOCK**2 - mean**2 < 0.5 * abs(mean):
                 scores[row, column] = _CERTAIN

@@ -27,17 +27,20 @@ THIRDS = slice(LINEAR, PLANES)
 OFF_WEIGHTS = np.where(np.arange(PLANES) == ACTIVITY, 1, -1).astype(np.float32)
 """What an OFF event adds to each plane. An ON event adds 1."""
 
+# Each bound is the key-frame's time, or so many thirds of the step before the frame's, plus an offset.
+_FROM_KEY = np.array([(True, False)] * 2 + [(True, True)] * 4 + [(False, False)] * 6)
+_THIRDS_BACK = np.array([(0, 0)] * LINEAR + [(3, 2), (2, 1), (1, 0)])
+_OFFSETS = np.array(
+    [(0, 0)] * 2
+    + [(-span, 0) for span in AROUND_KEY]
+    + [(0, span) for span in AROUND_KEY]
+    + [(-span, 0) for span in _RECENT]
+    + [(0, 0)] * 3
+)
+
 
 def windows(key_t: ArrayLike, step_t: ArrayLike, t: ArrayLike) -> NDArray[np.int64]:
     """The (start, end] of each plane for the frame at `t`, with shape (..., PLANES, 2). None ends after `t`."""
-    key_t, step_t, t = np.broadcast_arrays(key_t, step_t, t)
-    thirds = [step_t + (t - step_t) * i // 3 for i in range(4)]
-    bounds = [
-        (key_t, t),
-        (key_t, t),
-        *((key_t - span, key_t) for span in AROUND_KEY),
-        *((key_t, np.minimum(key_t + span, t)) for span in AROUND_KEY),
-        *((t - span, t) for span in _RECENT),
-        *zip(thirds, thirds[1:], strict=False),
-    ]
-    return np.moveaxis(np.array(bounds, np.int64), (0, 1), (-2, -1))
+    t = np.asarray(t, np.int64)[..., None, None]
+    key_t, step_t = (np.asarray(time, np.int64)[..., None, None] for time in (key_t, step_t))
+    return np.minimum(np.where(_FROM_KEY, key_t, t + (step_t - t) * _THIRDS_BACK // 3) + _OFFSETS, t)

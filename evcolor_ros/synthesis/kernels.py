@@ -1,0 +1,98 @@
+"""CPU forms of the tensor operations that torch is slowest at: resampling, and changes of layout.
+
+They know nothing of the network. Each serves only where `applies`, and is tested against torch's own.
+"""
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats = NDArray[np.float32]
+_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+def applies(tensor: Tensor) -> bool:
+    return torch.is_inference_mode_enabled() and tensor.is_cpu and len(tensor) == 1
+
+
+def warp(picture: Tensor, flow: Tensor, factor: int, scale: float) -> Tensor:
+    """Bilinear, with the border continued, by `scale` times a flow that is enlarged `factor` times."""
+    out = torch.empty(picture.shape)
+    _warp(picture[0].contiguous().numpy(), flow[0].contiguous().numpy(), factor, np.float32(scale), out[0].numpy())
+    return out
+
+
+def interleave(stacks: tuple[Tensor, ...]) -> Tensor:
+    """Planes, an even number in all, as bfloat16 with interleaved channels."""
+    planes = tuple(p for s in stacks for p in s.contiguous().numpy().view(np.uint32).reshape(s.shape[1], -1))
+    out = torch.empty(1, *stacks[0].shape[2:], len(planes), dtype=torch.bfloat16)
+    _interleave(planes, out.view(torch.uint32).numpy().reshape(-1))
+    return out.permute(0, 3, 1, 2)
+
+
+def unfold(features: Tensor) -> Tensor:
+    """A pixel shuffle to twice the size, from interleaved bfloat16 to float32 planes."""
+    _, channels, height, width = features.shape
+    out = torch.empty(1, channels // 4, 2 * height, 2 * width)
+    pairs = features.permute(0, 2, 3, 1).contiguous().view(torch.uint32).numpy().reshape(height, -1)
+    _unfold(pairs, out[0].numpy().view(np.uint64), (0,) * (channels // 2))
+    return out
+
+
+@_kernel
+def _warp(picture: Floats, flow: Floats, factor: int, scale: np.float32, out: Floats) -> None:
+    channels, height, width = picture.shape
+    rows, columns, zero, one = flow.shape[1], flow.shape[2], np.float32(0), np.float32(1)
+    places = ((np.arange(width) + 0.5) / factor - 0.5).clip(0, columns - 1)
+    lefts, shares = places.astype(np.uint32), (places % 1).astype(np.float32)
+    wide = np.empty((2, rows + 1, width), np.float32)
+    for axis in range(2):
+        for row in range(rows + 1):
+            line, wider = flow[axis, min(row, rows - 1)], wide[axis, row]
+            for x in range(width):
+                left, right = line[lefts[x]], line[min(lefts[x] + np.uint32(1), np.uint32(columns - 1))]
+                wider[x] = scale * (left + shares[x] * (right - left))
+
+    corners, across, down = np.empty(width, np.uint32), np.empty(width, np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        place = min(max((y + 0.5) / factor - 0.5, 0), rows - 1)
+        row, share = int(place), np.float32(place % 1)
+        x0, x1, y0, y1 = wide[0, row], wide[0, row + 1], wide[1, row], wide[1, row + 1]
+        for x in range(width):
+            u, v = np.float32(x) + x0[x] + share * (x1[x] - x0[x]), np.float32(y) + y0[x] + share * (y1[x] - y0[x])
+            u, v = min(max(u, zero), np.float32(width - 1)), min(max(v, zero), np.float32(height - 1))
+            i, j = min(np.floor(u), np.float32(width - 2)), min(np.floor(v), np.float32(height - 2))
+            # Clamped again as integers, so that not even a NaN can lead outside the picture.
+            corners[x] = min(max(np.int32(j) * width + np.int32(i), 0), (height - 1) * width - 2)
+            across[x], down[x] = u - i, v - j
+        for channel in range(channels):
+            source, target = picture[channel].reshape(-1), out[channel, y]
+            for x in range(width):
+                at, below = np.uint64(corners[x]), np.uint64(corners[x]) + np.uint64(width)
+                upper = source[at] + across[x] * (source[at + np.uint64(1)] - source[at])
+                lower = source[below] + across[x] * (source[below + np.uint64(1)] - source[below])
+                target[x] = (one - down[x]) * upper + down[x] * lower
+
+
+@_kernel
+def _interleave(planes: tuple[NDArray[np.uint32], ...], out: NDArray[np.uint32]) -> None:
+    # A tuple's length is known when compiling, which lets the loop be vectorised.
+    pairs, half = len(planes) // 2, np.uint32(0x8000)
+    for start in range(0, len(planes[0]), 512):
+        for pair in range(pairs):
+            low, high = planes[2 * pair][start : start + 512], planes[2 * pair + 1][start : start + 512]
+            part = out[start * pairs + pair :]
+            for i in range(len(low)):
+                part[i * pairs] = (low[i] + half) >> 16 | (high[i] + half) & 0xFFFF0000
+
+
+@_kernel
+def _unfold(pairs: NDArray[np.uint32], out: NDArray[np.uint64], stride: tuple[int, ...]) -> None:
+    for y in range(len(pairs)):
+        for pair in range(len(stride)):
+            source, target = pairs[y, pair:], out[pair // 2, 2 * y + pair % 2]
+            for x in range(len(target)):
+                both = np.uint64(source[x * len(stride)])
+                target[x] = (both & np.uint64(0xFFFF)) << np.uint64(16) | (both >> np.uint64(16)) << np.uint64(48)
