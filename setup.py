@@ -53,6 +53,7 @@ setup(
         *(() if "ROS_DISTRO" in os.environ else ("opencv-python-headless>=4.5",)),
     ],
     extras_require={
+        "benchmarks": ["colour-science>=0.4"],
         "camera": ["dv-processing>=2.0"],
         "cluster": ["dask[distributed]>=2023.1"],
         "export": ["onnx>=1.16", "onnxscript>=0.3"],
@@ -70,7 +71,7 @@ setup(
         ],
         "screen": ["pygame-ce>=2.4"],
         "train": ["jinja2>=3", "matplotlib>=3.7", "torchmetrics>=1.0"],
-        "test": ["colour-science>=0.4", "hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
+        "test": ["hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
     },
     entry_points={
         "console_scripts": [

@@ -22,15 +22,15 @@ from sensor_msgs.msg import Image
 PROJECT = Path(__file__).resolve().parents[1]
 
 
-@pytest.fixture(scope="module")
-def launch_command(tmp_path_factory):
+@pytest.fixture(scope="module", params=[(), ("--symlink-install",)], ids=["copied", "linked"])
+def launch_command(tmp_path_factory, request):
     """`ros2 launch` of this package, freshly built by colcon."""
     pytest.importorskip("launch.actions")
     pytest.importorskip("colcon_core")
     workspace = tmp_path_factory.mktemp("workspace")
     shutil.copytree(PROJECT, workspace / "src/evcolor_ros", symlinks=True, ignore=shutil.ignore_patterns(".*"))
-    subprocess.run([sys.executable, "-m", "colcon", "build"], cwd=workspace, check=True)
-    script = 'cd "$0" && source install/setup.bash && exec ros2 launch evcolor_ros car_synthesis.launch.py "$@"'
+    subprocess.run([sys.executable, "-m", "colcon", "build", *request.param], cwd=workspace, check=True)
+    script = 'cd "$0" && source install/setup.bash && exec ros2 launch evcolor_ros "${GRAPH:-car_synthesis}.launch.py" "$@"'
     return "bash", "-c", script, workspace
 
 
@@ -40,6 +40,14 @@ def test_ros2_launch_publishes_rgb(ros, launch_command, drive_bag):
     ros.until(lambda: launch.child.poll() is not None)
     assert launch.wait() == 0
     assert min(np.diff([stamp(frame) for frame in frames])) == 100 * MS
+
+
+def test_ros2_launch_closes_the_flicker_loop_in_simulation(ros, launch_command):
+    previews = ros.listen(Image, "/evcolor/preview")
+    launch = ros.start(*launch_command, "source:=sim", "start:=true", env={**os.environ, "GRAPH": "flicker_capture"})
+    ros.until(lambda: len(previews) > 3)
+    assert launch.interrupt() == 0
+    assert "died" not in launch.output
 
 
 def test_ros2_launch_with_no_argument_waits_and_says_what_to_do(ros, launch_command):
