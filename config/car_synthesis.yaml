@@ -4,6 +4,7 @@
     rate: 20
     keyframe_every: 1
     max_keyframe_age: 2.0
+    tolerance: 0.03
 
 /**/accumulator:
   ros__parameters:

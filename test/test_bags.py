@@ -5,9 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
-from streams import EPOCH, IMAGE, MS, Drive, image_message, message, pngs, rows, types, write_bag
+from streams import (
+    EPOCH,
+    EVENT_ARRAY,
+    IMAGE,
+    MS,
+    Drive,
+    image_message,
+    message,
+    pngs,
+    ros1_event_array,
+    rows,
+    types,
+    write_bag,
+)
 
-from evcolor_ros import InputError, open_recording
+from evcolor_ros import Events, InputError, open_recording
 from evcolor_ros.codecs.messages import CLOUD, COMPRESSED_IMAGE
 from evcolor_ros.codecs.topics import choose_keyframes
 
@@ -128,3 +141,19 @@ def test_keyframe_topic_preferences(images, other_camera, chosen):
 def test_keyframe_topics_are_not_guessed(images, cause):
     with pytest.raises(InputError, match=cause):
         choose_keyframes(dict.fromkeys(images, IMAGE), "/dvs/events", None, other_camera=False)
+
+
+def test_empty_packets_with_no_size_change_nothing(drive, drive_bag, tmp_path):
+    empty = ros1_event_array(Events.join([]), (0, 0))
+    extra = [("/davis/left/events", EVENT_ARRAY, EPOCH + ms * MS, empty) for ms in (-50, 500)]
+    padded, plain = (
+        Drive.of(open_recording(bag)) for bag in (write_bag(tmp_path / "a.bag", [*extra, *drive.messages()]), drive_bag)
+    )
+    assert padded.size == plain.size
+    assert np.array_equal(padded.events.t, plain.events.t)
+
+
+def test_a_change_of_resolution_in_a_file_is_named(drive, refusal, tmp_path):
+    frames = [*drive.frames[:9], *(replace(frame, image=frame.image[:48, :64]) for frame in drive.frames[9:])]
+    bag = replace(drive, frames=frames).save(tmp_path / "a.bag")
+    assert "64x48 but the events are 128x96" in refusal("synthesize", bag, "--out", tmp_path / "out.mp4")

@@ -144,3 +144,21 @@ def test_shell_completion_knows_the_commands(evcolor, tmp_path):
         evcolor("--tyro-write-completion", "bash", tmp_path / "evcolor")
     assert "keyframe-every" in (tmp_path / "evcolor").read_text()
     subprocess.run(["bash", "-n", tmp_path / "evcolor"], check=True)
+
+
+def test_no_command_opens_a_connection(drive_bag, tmp_path):
+    commands = [
+        ["info", drive_bag, "--calibrate"],
+        ["synthesize", drive_bag, "--rate", 2, "--out", tmp_path / "a.mp4"],
+        ["evaluate", drive_bag, "--span", 0, 0.2, "--out", tmp_path / "report"],
+        ["convert", drive_bag, "--out", tmp_path / "a.mcap"],
+        ["train", "--rounds", 1, "--episodes", 2, "--batch", 2, "--passes", 1, "--size", 32, "--out", tmp_path / "w"],
+    ]
+    program = f"""
+import os, sys
+sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.sendto", "socket.getaddrinfo") and os._exit(9))
+from evcolor_ros.cli.main import main
+for words in {[list(map(str, words)) for words in commands]}:
+    main(words)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

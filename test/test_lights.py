@@ -112,6 +112,14 @@ def test_the_light_goes_dark_within_a_second_however_the_controller_ends(ros, bo
     assert board.edges("rgb", 0).max() < ended + 1000
 
 
+def test_the_light_goes_dark_when_the_whole_graph_is_killed(ros, board):
+    graph = ros.graph("flicker_capture", source="topics", port=board.port, start="true")
+    ros.until(board.is_lit)
+    graph.child.kill()
+    board.run_for(1000)
+    assert not board.is_lit()
+
+
 def test_a_start_ends_by_itself(ros, board):
     controller(ros, board.port, duration=0.5)
     assert ros.call("/evcolor/light/start")[0]

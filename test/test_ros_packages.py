@@ -30,7 +30,9 @@ def launch_command(tmp_path_factory, request):
     workspace = tmp_path_factory.mktemp("workspace")
     shutil.copytree(PROJECT, workspace / "src/evcolor_ros", symlinks=True, ignore=shutil.ignore_patterns(".*"))
     subprocess.run([sys.executable, "-m", "colcon", "build", *request.param], cwd=workspace, check=True)
-    script = 'cd "$0" && source install/setup.bash && exec ros2 launch evcolor_ros "${GRAPH:-car_synthesis}.launch.py" "$@"'
+    script = (
+        'cd "$0" && source install/setup.bash && exec ros2 launch evcolor_ros "${GRAPH:-car_synthesis}.launch.py" "$@"'
+    )
     return "bash", "-c", script, workspace
 
 

@@ -1,16 +1,19 @@
 """Runs a graph's nodes as child processes, for machines without `launch`."""
 
+import ctypes
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 
 from evcolor_ros.core.errors import explain_missing, require
 from evcolor_ros.nodes.graphs import NodeSpec
 
+_PR_SET_PDEATHSIG = 1
 _PATIENCE_S = 30  # A recorder may have a long index to write.
 
 
@@ -21,7 +24,12 @@ def supervise(nodes: Sequence[NodeSpec]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     command = [sys.executable, "-m", "evcolor_ros.nodes.main"]
-    children = [subprocess.Popen([*command, node.executable, "--ros-args", *node.ros_arguments]) for node in nodes]
+    # Even if this process is killed outright, its nodes must end: one of them may be flashing a light.
+    die_with_us = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+    children = [
+        subprocess.Popen([*command, node.executable, "--ros-args", *node.ros_arguments], preexec_fn=die_with_us)
+        for node in nodes
+    ]
     while not stop.is_set() and all(child.poll() is None for child in children):
         time.sleep(0.05)
     # A node that is interrupted while Python starts dies of the signal, which is no failure of its own.
