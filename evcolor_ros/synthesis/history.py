@@ -54,10 +54,16 @@ class EventHistory:
         counts = np.bincount(self.between(start, end) ^ 1, minlength=height * row_length * 2)
         return counts.reshape(height, row_length, 2)[:, :width].astype(np.int32)
 
-    def count(self, windows: NDArray[np.int64], planes: NDArray[np.float32]) -> None:
-        """Add the events in each window (start, end] to its plane in `planes`, of shape (PLANES, rows, columns)."""
+    def count(
+        self, windows: NDArray[np.int64], planes: NDArray[np.float32], start: NDArray[np.float32] | None = None
+    ) -> None:
+        """Fill `planes`, of shape (PLANES, rows, columns), with the events in each window (start, end].
+
+        The first planes count on from those in `start`.
+        """
         spans = self._first + self.times.searchsorted(windows, "right")
-        _count(self._codes, spans, OFF_WEIGHTS, planes.reshape(PLANES, -1))
+        flat = planes.reshape(PLANES, -1)
+        _count(self._codes, spans, OFF_WEIGHTS, flat[:0] if start is None else start.reshape(len(start), -1), flat)
 
     def _make_room(self, extra: int) -> None:
         if self._end + extra <= len(self._t):
@@ -94,9 +100,19 @@ def _append(
 
 @numba.njit(cache=True, nogil=True)
 def _count(
-    codes: NDArray[np.uint32], spans: NDArray[np.int64], off_weights: NDArray[np.float32], planes: NDArray[np.float32]
+    codes: NDArray[np.uint32],
+    spans: NDArray[np.int64],
+    off_weights: NDArray[np.float32],
+    start: NDArray[np.float32],
+    planes: NDArray[np.float32],
 ) -> None:
     for plane in range(PLANES):
         counts, off, span = planes[plane], off_weights[plane], codes[spans[plane, 0] : spans[plane, 1]]
+        # Each plane is filled just before it is counted into, while it is still in the cache.
+        if plane < len(start):
+            for i in range(len(counts)):
+                counts[i] = start[plane, i]
+        else:
+            counts[:] = 0
         for i in range(len(span)):
             counts[np.uint64(span[i] >> 1)] += off + (np.float32(1) - off) * np.float32(span[i] & 1)

@@ -14,7 +14,7 @@ _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 def applies(tensor: Tensor) -> bool:
-    return torch.is_inference_mode_enabled() and tensor.is_cpu and len(tensor) == 1
+    return torch.is_inference_mode_enabled() and tensor.is_cpu and tensor.shape[0] == 1
 
 
 def warp(picture: Tensor, flow: Tensor, factor: int, scale: float) -> Tensor:

@@ -1,7 +1,8 @@
 """The building blocks of the network."""
 
 import platform
-from typing import cast
+from functools import cache
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,37 +17,36 @@ class Conv(nn.Conv2d):
     """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
 
     precision = torch.float32
-    _packed: Tensor | None = None
+    _packed: tuple[Any, ...] | None = None
 
-    def forward(self, *stacks: Tensor, relu: bool = False) -> Tensor:
-        """Several inputs are stacked along the channels."""
-        x = self._gather(stacks)
-        if kernels.applies(x) and _ONEDNN and self.weight.dtype == self.precision:
+    def __call__(self, *stacks: Tensor, relu: bool = False) -> Tensor:
+        """Several inputs are stacked along the channels. Skipping the module's hooks saves a tenth of the time."""
+        x, fast = stacks[0], kernels.applies(stacks[0])
+        if len(stacks) > 1 and fast and self.precision == torch.bfloat16 != x.dtype:
+            x = kernels.interleave(stacks)
+        elif len(stacks) > 1 or x.dtype != self.precision or x.stride(1) != 1:
+            x = like(self.precision, torch.cat(stacks, dim=1))
+        if fast and _ONEDNN and not self.training:
             # As torch.compile would: with the weights laid out once, and the ReLU fused.
-            geometry = self.padding, self.stride, self.dilation, 1
             if self._packed is None:
-                self._packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, x.shape)
-            activation = "relu" if relu else "none"
-            return cast(
-                Tensor,
-                torch.ops.mkldnn._convolution_pointwise.default(
-                    x, self._packed, self.bias, *geometry, activation, [], ""
-                ),
-            )
+                geometry = self.padding, self.stride, self.dilation, 1
+                weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, x.shape)
+                self._packed = weight, self.bias, *geometry
+            return cast(Tensor, _fused()(x, *self._packed, "relu" if relu else "none", [], ""))
         # Training keeps the weights themselves exact.
         bias = None if self.bias is None else self.bias.to(self.precision)
         x = torch.conv2d(x, self.weight.to(self.precision), bias, self.stride, self.padding)
         return x.relu_() if relu else x
 
-    def _gather(self, stacks: tuple[Tensor, ...]) -> Tensor:
-        if len(stacks) > 1 and self.precision == torch.bfloat16 != stacks[0].dtype and kernels.applies(stacks[0]):
-            return kernels.interleave(stacks)
-        return like(self.precision, stacks[0] if len(stacks) == 1 else torch.cat(stacks, dim=1))
+
+@cache
+def _fused() -> Any:
+    return torch.ops.mkldnn._convolution_pointwise.default._op
 
 
 class ConvRelu(nn.Sequential):
-    def forward(self, *stacks: Tensor) -> Tensor:
-        return cast(Tensor, self._modules["0"].forward(*stacks, relu=True))  # type: ignore[union-attr]
+    def __call__(self, *stacks: Tensor) -> Tensor:
+        return cast(Conv, self._modules["0"])(*stacks, relu=True)
 
 
 def use_precision(network: nn.Module, precision: torch.dtype) -> None:
@@ -69,7 +69,7 @@ class ConvLstm(nn.Module):
     def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mixed = self.mix(x, hidden)
         write, keep, read, candidate = self.gates(mixed).sigmoid().chunk(4, dim=1)
-        cell = keep * cell + write * (2 * candidate - 1)
+        cell = (keep * cell - write).addcmul(write, candidate, value=2)
         return mixed, read * cell.tanh(), cell
 
 
@@ -81,7 +81,7 @@ class Modulation(nn.Module):
         self.head = zeroed(nn.Linear(context, 2 * channels))
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        scale, shift = self.head(context).to(x.dtype)[..., None, None].chunk(2, dim=1)
+        scale, shift = self.head(context).to(x.dtype).view(x.shape[0], 2, -1, 1, 1).unbind(1)
         return torch.addcmul(shift, x, 1 + scale)
 
 

@@ -23,8 +23,8 @@ def to_pixels(light: Tensor) -> Tensor:
 def luma(picture: Tensor) -> Tensor:
     if picture.shape[1] == 1:
         return picture
-    red, green, blue = picture.split(1, dim=1)
-    return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
+    red, green, blue = picture.chunk(3, dim=1)
+    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
 def pool(planes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

@@ -84,7 +84,7 @@ class Network(Method):
         return step.memory.flow
 
     def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
-        age, length = ages.split(1, dim=1)
+        age, length = ages.chunk(2, dim=1)
         context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8.0).log() / 2, length, (age > 1).float()], 1))
 
         # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
@@ -189,17 +189,17 @@ class Painter(nn.Module):
         moved = warp(anchor.key, step.memory.flow)
         changes = luma(moved).log() - key, anchor.log_backdrop - key, step.change
         seen = self.stem(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4))
-        seen = seen + interpolate(self.lift(step.features), scale_factor=2)
+        seen = interpolate(self.lift(step.features), scale_factor=2).add_(seen)
         choices = unfold(self.choices_head(seen + self.body(seen)))
-        to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().split(1, dim=1)
+        to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().chunk(4, dim=1)
         gain, log_error = choices[:, 4:5], choices[:, 5:]
 
-        blend = anchor.key.lerp(moved, to_moved).lerp(anchor.backdrop, to_backdrop.square())
+        blend = anchor.key.lerp(moved, to_moved).lerp_(anchor.backdrop, to_backdrop.square())
         blend_luma = luma(blend)
-        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add(gain, alpha=0.5)).exp()
+        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add_(gain, alpha=0.5)).exp_()
         if blend.shape[1] == 3:
             # The factor lets colour stay whole without the sigmoid having to saturate.
-            colour = (2.2 * saturation).clamp(max=1) * light / blend_luma
+            colour = (2.2 * saturation).clamp_(max=1.0) * light / blend_luma
             light = light.addcmul(blend - blend_luma, colour)
         return light, log_error - 4
 

@@ -43,8 +43,8 @@ class Response:
         unexplained = (change - predicted)[some][unclipped[some]]
         step = float(unexplained.median()) if len(unexplained) else 0.0
 
-        predicted = predicted * unclipped
-        products = torch.stack([predicted * (change - step - predicted), predicted.square()])
+        predicted = torch.where(unclipped, predicted, 0)
+        products = torch.stack([change - predicted - step, predicted]).mul_(predicted)
         tones = _tone((before[some] + after[some]) / 2).round().long().flatten()
         by_tone = self.by_tone.new_zeros(2, TONES).index_add_(1, tones, products[some].flatten(1)) / len(tones)
         net, change = net[some], change[some]

@@ -147,7 +147,7 @@ class Stepper:
             light = light.lerp(with_exact_brightness(light, anchor, threshold * net), exactness)
 
         visible = 0, slice(None), slice(self._height), slice(self._width)
-        image = np.asarray(cv2.merge(list(to_pixels(light)[visible].expand(3, -1, -1).cpu().numpy())), np.uint8)
+        image = np.asarray(cv2.merge(list(to_pixels(light[visible]).expand(3, -1, -1).cpu().numpy())), np.uint8)
         if state.keyframe.rig:
             planes = (net.new_zeros(1, 2, *net.shape[2:]) if flow is None else flow)[visible].cpu().numpy()
             image = state.keyframe.rig.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))
@@ -156,11 +156,9 @@ class Stepper:
     def count(self, state: State, t: Nanoseconds) -> Tensor:
         """The event planes for the frame at `t`. The next call overwrites them."""
         bounds = windows(state.keyframe.t, state.t, t)
-        self._planes[:RUNNING] = 0 if state.running is None else state.running
-        self._planes[RUNNING:] = 0
         if state.running is not None:
             bounds[:RUNNING] = np.maximum(bounds[:RUNNING], state.t)
-        self.events.count(bounds, self._planes)
+        self.events.count(bounds, self._planes, state.running)
         return torch.from_numpy(self._planes)[None].to(self._device)
 
     def tensor(self, image: Image) -> Tensor:
