@@ -1,15 +1,23 @@
 """The CPU forms against torch's own, which serve outside inference mode."""
 
+from unittest.mock import patch
+
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from streams import events_at
 from torch.nn.functional import pixel_shuffle
 
 from evcolor_ros.synthesis import kernels
+from evcolor_ros.synthesis.history import EventHistory
 from evcolor_ros.synthesis.layers import conv_relu, use_precision
 from evcolor_ros.synthesis.light import warp
+from evcolor_ros.synthesis.windows import PLANES
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def seeded():
     torch.manual_seed(0)
 
@@ -39,3 +47,17 @@ def test_a_packed_convolution_serves_any_size():
         with torch.inference_mode():
             fast = layer(planes)
         torch.testing.assert_close(fast, layer(planes))
+
+
+@given(st.lists(st.lists(st.integers(0, 40), max_size=9), max_size=12), st.integers(-1, 40))
+def test_the_history_counts_any_window_however_its_blocks_fall(packets, forgotten):
+    with patch("evcolor_ros.synthesis.history._BLOCK", 8):
+        history = EventHistory(np.ones((1, 41), bool), 41)
+        for times in packets:
+            history.add(events_at(times, x=np.array(times, int), y=0))
+    history.forget(forgotten)
+    planes, bounds = np.ones((PLANES, 1, 41), np.float32), np.arange(PLANES)[:, None] * [2, 3] + [0, 5]
+    history.count(bounds, planes)
+    for plane, (start, end) in zip(planes, bounds, strict=True):
+        kept = [t for times in packets for t in times if max(start, forgotten) < t <= end]
+        assert plane[0].tolist() == np.bincount(np.array(kept, int), minlength=41).tolist()

@@ -83,7 +83,7 @@ def test_a_whole_frame_flash_leaves_little_behind(drive):
 
 
 def test_a_large_sensor_is_estimated_small_and_rendered_at_full_size(drive):
-    ours, held, true = zip(*synthesized(drive, 6, max_pixels=64 * 48), strict=True)
+    ours, held, true = zip(*synthesized(drive, 6, max_pixels=2 * 64 * 48), strict=True)
     assert psnr(ours, true) > psnr(held, true) + 4
 
 

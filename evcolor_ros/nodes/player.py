@@ -12,8 +12,9 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evcolor_ros.codecs.encoder import StreamEncoder
+from evcolor_ros.codecs.image import encode_camera_info
 from evcolor_ros.codecs.messages import Message, peek_stamp
-from evcolor_ros.codecs.names import EVENTS
+from evcolor_ros.codecs.names import EVENTS, INFO
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Item, Reset
 from evcolor_ros.core.units import SECOND
@@ -24,6 +25,7 @@ from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.simulation.settings import Simulation
 
 _READ_AHEAD = 300  # Messages: enough to ride out a slow disk or a compressed chunk.
+_PREPARING_TENTHS = 8
 _MAX_CATCH_UP_S = 0.1
 
 
@@ -94,7 +96,11 @@ class Player(EvcolorNode):
     def _play(self) -> None:
         while self._outputs.listeners(EVENTS) < self._settings.subscribers and not self.stop.wait(0.05):
             pass
-        self.stop.wait(0.5)  # The subscribers' other topics connect a moment later.
+        # The subscribers' other topics connect a moment later. Told the sensor's size, they can prepare for it.
+        info = encode_camera_info(self._recording.size, 0, "camera", self._recording.reader.intrinsics)
+        for _ in range(_PREPARING_TENTHS):
+            self._outputs.publish(INFO, info)
+            self.stop.wait(0.1)
         self._doing = f"Playing {self._recording.name}."
         origin = None
         for message in self._messages():

@@ -86,6 +86,7 @@ class Synthesis(EvcolorNode):
         self._warm.set()
         live = Live(round(self._live.max_keyframe_age * SECOND), self._inbox.is_behind)
         for size, items in self._inbox.sensors():
+            warm_up(self._settings, size)
             pipeline = self._pipeline = Pipeline(size, self._settings, live)
             for shot in pipeline.run(items):
                 self._publish(pipeline, shot)

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from evcolor_ros.codecs.encoder import picture_messages
@@ -53,18 +54,21 @@ def _video(path: Path, overwrite: bool, rate: float) -> Iterator[Write]:
     def write(frame: Frame) -> None:
         nonlocal start, last
         height, width = frame.image.shape[:2]
-        even = np.pad(frame.image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")  # As H.264's colour planes need.
+        even = cv2.copyMakeBorder(frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)  # For H.264.
         t = playhead.after(frame.t, _period(rate))
         if start is None:
             start, stream.height, stream.width = t, *even.shape[:2]
-        picture = av.VideoFrame.from_ndarray(even, format="rgb24")
+        picture = av.VideoFrame.from_ndarray(
+            np.asarray(cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p"
+        )
         last = max(last + 1, round((t - start) * _VIDEO_CLOCK / SECOND))
         picture.pts, picture.time_base = last, stream.codec_context.time_base
         container.mux(stream.encode(picture))
 
     with atomic_output(path, overwrite) as draft, av.open(str(draft), "w", format="mp4") as container:
         nominal = Fraction(rate or 25).limit_denominator(1001)
-        stream = container.add_stream("libx264", nominal, {"crf": "17", "preset": "veryfast"})
+        stream = container.add_stream("libx264", nominal, {"crf": "17", "preset": "ultrafast"})
+        stream.codec_context.thread_count = 1  # More would only get in the network's way.
         stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _VIDEO_CLOCK)
         stream.codec_context.colorspace = 6  # BT.601, which the conversion uses. Players guess otherwise for HD.
         yield write

@@ -27,6 +27,10 @@ class Views:
         self.registration, centre = registration, (binning - 1) / 2
         (width, height), frames = registration.events.size, registration.frames.size
         events = math.ceil(width / binning), math.ceil(height / binning)
+        self._binning = binning
+        self._merely_binned = (
+            binning > 1 and registration.events == registration.frames and (registration.homography == np.eye(3)).all()
+        )
         self.in_frames = registration.to_frames(pixel_grid(events) * binning + centre).astype(np.float32)
         self.shared = _inside(self.in_frames, frames)
         """The event pixels that the frame camera sees too."""
@@ -53,6 +57,10 @@ class Views:
 
     def to_box(self, planes: NDArray[Any], *, extend: bool) -> NDArray[Any]:
         """In the box's corners, which the event camera may not see, the result is zero unless `extend` is set."""
+        if self._merely_binned:
+            return np.ascontiguousarray(
+                cv2.resize(planes, None, fx=self._binning, fy=self._binning)[self.box]
+            )  # Far faster.
         return sample(planes, self._nearest if extend else self._seen, extend=extend)
 
     def to_frames(self, plane: Floats) -> Floats:

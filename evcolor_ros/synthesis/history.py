@@ -1,57 +1,79 @@
 """The recent events, kept in time order so that any window can be counted again."""
 
+from dataclasses import dataclass
+
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
 
+_BLOCK = 1 << 18
+_NO_CODES = np.empty(0, np.uint32)
 
-class EventHistory:
-    def __init__(self, usable: NDArray[np.bool_], row_length: int) -> None:
-        """`usable` marks the pixels to keep events of. `row_length` is the width of the planes to count into."""
-        self._usable, self._row_length = usable, row_length
-        self._t = np.empty(0, np.int64)
-        self._codes = np.empty(0, np.uint32)  # Twice the pixel's index, plus 1 for ON.
-        self._first = self._end = 0
 
-    def __len__(self) -> int:
-        return self._end - self._first
+@dataclass
+class _Block:
+    t: NDArray[np.int64]
+    codes: NDArray[np.uint32]
+    """Twice the pixel's index, plus 1 for ON."""
+    first: int = 0
+    end: int = 0
 
     @property
     def times(self) -> NDArray[np.int64]:
-        return self._t[self._first : self._end]
+        return self.t[self.first : self.end]
+
+    def after(self, times: ArrayLike) -> NDArray[np.intp]:
+        return np.asarray(self.first + self.times.searchsorted(times, "right"))
+
+
+class EventHistory:
+    """In blocks, as growing one array would stall a busy stream for a tenth of a second."""
+
+    def __init__(self, usable: NDArray[np.bool_], row_length: int) -> None:
+        """`usable` marks the pixels to keep events of. `row_length` is the width of the planes to count into."""
+        self._usable, self._row_length = usable, row_length
+        self._blocks: list[_Block] = []  # None is empty.
+
+    def __len__(self) -> int:
+        return sum(block.end - block.first for block in self._blocks)
+
+    @property
+    def newest(self) -> Nanoseconds | None:
+        return int(self._blocks[-1].times[-1]) if self._blocks else None
 
     def add(self, events: Events) -> Nanoseconds | None:
         """Keep a copy of the events at usable pixels, and return the time of the earliest, if any do."""
-        self._make_room(len(events))
-        start = self._end
-        self._end, ordered = _append(*events.columns, self._usable, self._row_length, self._t, self._codes, start)
-        if self._end == start:
+        newest, room = self.newest, max(len(events), _BLOCK)
+        fits = self._blocks and self._blocks[-1].end + len(events) <= len(self._blocks[-1].t)
+        block = self._blocks[-1] if fits else _Block(np.empty(room, np.int64), np.empty(room, np.uint32))
+        start = block.end
+        block.end, ordered = _append(*events.columns, self._usable, self._row_length, block.t, block.codes, start)
+        if block.end == start:
             return None
-        earliest = int(self._t[start] if ordered else self._t[start : self._end].min())
-        if not ordered or (start > self._first and earliest < self._t[start - 1]):
-            tail = slice(self._first + int(self._t[self._first : start].searchsorted(earliest, "right")), self._end)
-            order = self._t[tail].argsort(kind="stable")
-            self._t[tail], self._codes[tail] = self._t[tail][order], self._codes[tail][order]
+        if not fits:
+            self._blocks.append(block)
+        earliest = int(block.t[start] if ordered else block.t[start : block.end].min())
+        if not ordered or (newest is not None and earliest < newest):
+            self._sort_from(earliest, added=block.end - start)
         return earliest
 
     def forget(self, until: Nanoseconds) -> None:
-        self._first += int(self.times.searchsorted(until, "right"))
+        while self._blocks and self._blocks[0].times[-1] <= until:
+            del self._blocks[0]
+        if self._blocks:
+            self._blocks[0].first = int(self._blocks[0].after(until))
 
     def first_after(self, t: Nanoseconds) -> Nanoseconds | None:
-        index = self.times.searchsorted(t, "right")
-        return int(self.times[index]) if index < len(self) else None
-
-    def between(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.uint32]:
-        first, last = self._first + self.times.searchsorted([start, end], "right")
-        return self._codes[first:last]
+        return next((int(block.t[block.after(t)]) for block in self._blocks if block.t[block.end - 1] > t), None)
 
     def on_off_counts(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.int32]:
         (height, width), row_length = self._usable.shape, self._row_length
-        counts = np.bincount(self.between(start, end) ^ 1, minlength=height * row_length * 2)
+        parts = [block.codes[slice(*block.after([start, end]))] for block in self._blocks]
+        counts = np.bincount(np.concatenate([*parts, _NO_CODES]) ^ 1, minlength=height * row_length * 2)
         return counts.reshape(height, row_length, 2)[:, :width].astype(np.int32)
 
     def count(
@@ -61,19 +83,26 @@ class EventHistory:
 
         The first planes count on from those in `start`.
         """
-        spans = self._first + self.times.searchsorted(windows, "right")
-        flat = planes.reshape(PLANES, -1)
-        _count(self._codes, spans, OFF_WEIGHTS, flat[:0] if start is None else start.reshape(len(start), -1), flat)
+        flat, earliest, latest = planes.reshape(PLANES, -1), windows[:, 0].min(), windows[:, 1].max()
+        blocks = [b for b in self._blocks if b.t[b.end - 1] > earliest and b.t[b.first] <= latest]
+        parts = [(block.codes, block.after(windows)) for block in blocks] or [(_NO_CODES, np.zeros_like(windows))]
+        past = flat[:0] if start is None else start.reshape(len(start), -1)
+        for index, (codes, spans) in enumerate(parts):
+            _count(codes, spans, OFF_WEIGHTS, past, flat, index == 0)
 
-    def _make_room(self, extra: int) -> None:
-        if self._end + extra <= len(self._t):
-            return
-        kept, live = len(self), slice(self._first, self._end)
-        t, codes = self._t, self._codes
-        if 2 * (kept + extra) > len(t):
-            t, codes = np.empty(3 * (kept + extra), np.int64), np.empty(3 * (kept + extra), np.uint32)
-        t[:kept], codes[:kept] = self._t[live], self._codes[live]
-        self._t, self._codes, self._first, self._end = t, codes, 0, kept
+    def _sort_from(self, earliest: Nanoseconds, added: int) -> None:
+        """Put the events just added in their places, which may lie in earlier blocks."""
+        *older, last = self._blocks
+        tails = [(block, slice(int(block.after(earliest)), block.end)) for block in older]
+        settled = last.t[last.first : last.end - added]
+        tails.append((last, slice(last.first + int(settled.searchsorted(earliest, "right")), last.end)))
+        t = np.concatenate([block.t[tail] for block, tail in tails])
+        codes = np.concatenate([block.codes[tail] for block, tail in tails])
+        places = np.split(
+            t.argsort(kind="stable"), np.cumsum([tail.stop - tail.start for _, tail in tails[:-1]], dtype=int)
+        )
+        for (block, tail), chosen in zip(tails, places, strict=True):
+            block.t[tail], block.codes[tail] = t[chosen], codes[chosen]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -105,14 +134,15 @@ def _count(
     off_weights: NDArray[np.float32],
     start: NDArray[np.float32],
     planes: NDArray[np.float32],
+    fill: bool,
 ) -> None:
     for plane in range(PLANES):
         counts, off, span = planes[plane], off_weights[plane], codes[spans[plane, 0] : spans[plane, 1]]
         # Each plane is filled just before it is counted into, while it is still in the cache.
-        if plane < len(start):
+        if fill and plane < len(start):
             for i in range(len(counts)):
                 counts[i] = start[plane, i]
-        else:
+        elif fill:
             counts[:] = 0
         for i in range(len(span)):
             counts[np.uint64(span[i] >> 1)] += off + (np.float32(1) - off) * np.float32(span[i] & 1)

@@ -37,12 +37,15 @@ class Knowledge:
     fit: Fit
     response: Response
     contrast: float
+    """What one event is taken to be worth, until there is evidence."""
+    binned: int
+    """How many of the sensor's pixels are counted as one."""
     pairs: int = 0
 
     @classmethod
-    def blank(cls, key: Tensor, contrast: float) -> "Knowledge":
-        calibration = Calibration.blank(key)
-        return cls(calibration, calibration.fit(contrast), Response.blank(key, contrast), contrast)
+    def blank(cls, key: Tensor, contrast: float, binned: int) -> "Knowledge":
+        calibration, contrast = Calibration.blank(key), contrast / binned
+        return cls(calibration, calibration.fit(contrast), Response.blank(key, contrast), contrast, binned)
 
     def updated(self, before: Anchor, after: Tensor, counts: Tensor, stirred: bool) -> "Knowledge":
         calibration = self.calibration.updated(before.key, after, counts, stirred)
@@ -51,7 +54,7 @@ class Knowledge:
             return replace(self, calibration=calibration, fit=fit)
         predicted = (fit.traits[:, None, :LINEAR] @ counts[:, :LINEAR].flatten(2)).view_as(fit.worth) * fit.worth
         response = self.response.updated(before.log_key, luma(after).log(), counts[:, NET, None], predicted)
-        return Knowledge(calibration, fit, response, self.contrast, self.pairs + 1)
+        return replace(self, calibration=calibration, fit=fit, response=response, pairs=self.pairs + 1)
 
     def anchor(self, key: Tensor, backdrop: Tensor) -> Anchor:
         # Applying the response curve as well made real recordings worse, so that is only reported.
@@ -59,17 +62,16 @@ class Knowledge:
 
     @cached_property
     def exactness(self) -> tuple[float, float]:
-        return self.response.exactness
+        return self.response.exactness if self.binned == 1 else (0.0, 0.0)
 
-    def report(self, binned: int) -> SensorReport:
-        """`binned` is how many of the sensor's pixels were counted as one."""
+    def report(self) -> SensorReport:
         weights, explained = (part[0].tolist() for part in self.calibration.solve(self.contrast, stiffness=0.1)[1:])
         around = sum(weight * span for weight, span in zip(weights[ACTIVITY + 1 :], 2 * AROUND_KEY, strict=False))
         return SensorReport(
             keyframe_pairs=self.pairs,
             explained=round(explained[0], 2),
-            on_threshold=round(binned * (weights[NET] + weights[ACTIVITY]), 3),
-            off_threshold=round(binned * (weights[NET] - weights[ACTIVITY]), 3),
+            on_threshold=round(self.binned * (weights[NET] + weights[ACTIVITY]), 3),
+            off_threshold=round(self.binned * (weights[NET] - weights[ACTIVITY]), 3),
             lag_ms=round(-around / (weights[NET] or math.inf) / MILLISECOND, 1),
             response=tuple(round(gain, 2) for gain in self.response.tone_gains.tolist()),
             exposure_step=round(self.response.exposure_step / math.log(2), 2),

@@ -199,15 +199,18 @@ class Pipeline:
                 )
 
 
-def warm_up(settings: SynthesisSettings) -> None:
-    """Check the settings' files and compile the kernels, so that the first live frame does not wait for it."""
+def warm_up(settings: SynthesisSettings, size: tuple[int, int] | None = None) -> None:
+    """Check the settings' files and compile the kernels, so that the first live frame does not wait for it.
+
+    The convolutions are compiled for each size, so call this again once the sensor's is known.
+    """
     if settings.registration:
         Registration.load(settings.registration)
-    synthesizer = _synthesizer((16, 16), replace(settings, registration=None))
-    y, x = np.indices((16, 16), np.uint16).reshape(2, -1)
+    synthesizer = _synthesizer(size or (16, 16), replace(settings, registration=None))
+    y, x = np.indices((48, 48), np.uint16).reshape(2, -1)
     for t in (0, 2):
-        synthesizer.add_keyframe(np.zeros((16, 16), np.uint8), t)
-        synthesizer.add_events(Events(np.full(len(x), t + 1), x, y, x < 8))
+        synthesizer.add_keyframe(np.zeros((synthesizer.height, synthesizer.width, 3), np.uint8), t)
+        synthesizer.add_events(Events(np.full(len(x), t + 1), x, y, x % 12 < 6))
     synthesizer.render(3)
 
 

@@ -29,7 +29,7 @@ class SynthesisSettings:
     step_ms: float = 0.0
     """For weights of the paper preset: how often its output is fed back. 0 is as in its training."""
     max_pixels: int = MAX_PIXELS
-    """A larger sensor's motion is estimated at a half or a third of its size, and rendered at full size."""
+    """A larger sensor's motion is estimated on half as many pixels, and rendered at full size."""
     tolerance: float = 0.03
     """The expected error, as a share of full scale, above which a new key-frame is needed."""
     on_demand: bool = False

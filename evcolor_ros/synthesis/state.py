@@ -69,9 +69,14 @@ class Stepper:
     """Derives states from states. It keeps the events, and no state of its own."""
 
     def __init__(
-        self, usable: NDArray[np.bool_], method: Method, device: torch.device, contrast: float = TYPICAL_THRESHOLD
+        self,
+        usable: NDArray[np.bool_],
+        method: Method,
+        device: torch.device,
+        contrast: float = TYPICAL_THRESHOLD,
+        binned: int = 1,
     ) -> None:
-        self._method, self._device, self._contrast = method.to(device).eval(), device, contrast
+        self._method, self._device, self._sensor = method.to(device).eval(), device, (contrast, binned)
         self.step_length = method.step_length
         use_precision(method, fastest_precision(device))
         height, width = self._height, self._width = usable.shape
@@ -91,7 +96,7 @@ class Stepper:
             counts = self.count(state, keyframe.t)
             stirred = state.stirring.ever.any() or state.stirring.after(self._planes).ever.any()
             knowledge = state.knowledge.updated(state.anchor, key, counts, bool(stirred))
-        knowledge = knowledge or Knowledge.blank(key, self._contrast)
+        knowledge = knowledge or Knowledge.blank(key, *self._sensor)
         anchor = knowledge.anchor(key, to_light(backdrop(recent)))
         return State(keyframe.t, keyframe, recent, knowledge, anchor, self._method.blank(key), self._still, None)
 
@@ -113,7 +118,8 @@ class Stepper:
         advance = Advance(step, stirring, counts[:, NET, None])
         if length < 1:
             return advance, None
-        moved = len(self.events.between(state.t, t)) and (stirring.now.any() or not sifted)
+        next_event = self.events.first_after(state.t)
+        moved = next_event is not None and next_event <= t and (stirring.now.any() or not sifted)
         memory, running = step.memory if step and moved else state.memory, self._planes[:RUNNING].copy()
         return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running)
 

@@ -80,7 +80,10 @@ class Synthesizer:
         require_size(width, height)
         self.width, self.height = width, height
         require(max_pixels >= 256, "max_pixels must be at least 256.")
-        self._binning = binning = math.ceil(math.sqrt(width * height / max_pixels))
+        # Rendering at full size takes its share of the time, so a binned sensor gets half of the pixels.
+        self._binning = binning = (
+            1 if width * height <= max_pixels else math.ceil(math.sqrt(2 * width * height / max_pixels))
+        )
         self._registered = registration is not None
         self._views = _views(registration, (width, height), binning) if registration or binning > 1 else None
         self.frame_delay = self._views.registration.frame_delay if self._views else 0
@@ -89,7 +92,7 @@ class Synthesizer:
         """The part of the output that the event camera sees: left, top, width, height. Zeros mean all of it."""
         usable = self._views.shared if self._views else np.ones((height, width), bool)
         engine = load_method(method, weights, round(step_ms * MILLISECOND))
-        self._stepper = Stepper(usable, engine, choose_device(device), (contrast or TYPICAL_THRESHOLD) / binning**2)
+        self._stepper = Stepper(usable, engine, choose_device(device), contrast or TYPICAL_THRESHOLD, binning**2)
         self._knowledge: Knowledge | None = None
         self._keyframes: list[Keyframe] = []
         self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
@@ -133,7 +136,7 @@ class Synthesizer:
         """What the key-frames up to the last frame have shown of the sensor, once there were two."""
         states = self._states[-1:]  # Read once, as another thread may ask while this one renders.
         knowledge = states[0].knowledge if states else self._knowledge
-        return knowledge.report(self._binning**2) if knowledge and knowledge.pairs else None
+        return knowledge.report() if knowledge and knowledge.pairs else None
 
     def recent_events(self, t: Nanoseconds) -> NDArray[np.int32]:
         """The ON and OFF counts, HxWx2, of the 40 ms up to `t`. A sensor above `max_pixels` is binned."""
@@ -207,7 +210,7 @@ class Synthesizer:
 
     @property
     def _newest(self) -> Nanoseconds:
-        latest = (*self._stepper.events.times[-1:].tolist(), *map(_time, self._keyframes[-1:]))
+        latest = [t for t in (self._stepper.events.newest, *map(_time, self._keyframes[-1:])) if t is not None]
         return int(max(latest, default=self._states[0].t if self._states else 0))
 
 
