@@ -34,9 +34,10 @@ setup(
         ),
     ],
     install_requires=[
-        "aedat>=2.1",
+        # These two need a newer NumPy than Humble has.
+        "aedat>=2.1; python_version >= '3.11'",
+        "faery>=0.7; python_version >= '3.11'",
         "av>=14.1",
-        "faery>=0.7; python_version >= '3.11'",  # It needs NumPy 1.26, which Humble lacks.
         "h5py>=3.6",
         "hdf5plugin>=4",
         "numba>=0.56",

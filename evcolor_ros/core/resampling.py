@@ -27,7 +27,7 @@ def resized(planes: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
     return planes if planes.shape[1::-1] == size else np.asarray(cv2.resize(planes, size, interpolation=cv2.INTER_AREA))
 
 
-def optical_flow(a: NDArray[np.uint8], b: NDArray[np.uint8], finest: bool = False) -> NDArray[np.float32]:
+def optical_flow(a: NDArray[Any], b: NDArray[Any], finest: bool = False) -> NDArray[np.float32]:
     """For each pixel of the grey picture `a`, how far away it lies in `b`."""
     finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     if finest:

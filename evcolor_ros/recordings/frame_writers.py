@@ -57,7 +57,7 @@ def _video(path: Path, overwrite: bool, rate: float) -> Iterator[Write]:
         even = cv2.copyMakeBorder(frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)  # For H.264.
         t = playhead.after(frame.t, _period(rate))
         if start is None:
-            start, stream.height, stream.width = t, *even.shape[:2]
+            start, stream.height, stream.width = t, even.shape[0], even.shape[1]
         picture = av.VideoFrame.from_ndarray(
             np.asarray(cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p"
         )
