@@ -140,3 +140,22 @@ def test_the_rate_can_change_while_running():
         yield Progress(370 * MS)
 
     assert [shot.frame.t // MS for shot in pipeline.run(items())] == [0, 100, 200, 280, 320, 360]
+
+
+def test_earlier_renders_change_nothing_even_where_noise_is_sifted_out(drive):
+    def frame(index):
+        image = drive.frames[0].image.copy()
+        image[60:80, 4 + 2 * index :][:, :20] = 240
+        return Frame(index * 50 * MS, image)
+
+    noisy = filmed(map(frame, range(30)), noise_hz=5)
+    pictures = []
+    for rendered in (range(0, 1400, 25), ()):
+        synthesizer = Synthesizer(*noisy.size)
+        synthesizer.add_events(noisy.events[(noisy.events.t < 850 * MS) | (noisy.events.t > 1060 * MS)])
+        for key in noisy.frames[:16:15]:
+            synthesizer.add_keyframe(key.image, key.t)
+        for ms in rendered:
+            synthesizer.render(ms * MS)
+        pictures.append(synthesizer.render(1400 * MS))
+    assert np.array_equal(*pictures)

@@ -1,6 +1,5 @@
 """The state of synthesis at one instant, and the three ways on from it: a key-frame, a commit, a picture."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.exact import with_exact_brightness
+from evcolor_ros.synthesis.guard import guarded, needs_sifting
 from evcolor_ros.synthesis.history import EventHistory
 from evcolor_ros.synthesis.knowledge import Knowledge
 from evcolor_ros.synthesis.layers import use_precision
@@ -24,13 +24,7 @@ from evcolor_ros.synthesis.method import Anchor, Method
 from evcolor_ros.synthesis.network import ALIGNMENT
 from evcolor_ros.synthesis.stillness import Stirring, spread
 from evcolor_ros.synthesis.weights import fastest_precision
-from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, windows
-
-_OLD_STEPS = 20
-_HOPELESS = math.log(0.2)
-_YOUNG_STEPS = 8
-_NOISY = 0.1
-"""Past that age, or with this share of pixels firing in a step, noise outweighs the faint events of blank areas."""
+from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, THIRDS, windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +48,8 @@ class State:
     stirring: Stirring
     running: NDArray[np.float32] | None
     """The event planes that began at or before the key-frame, up to `t`. None at the key-frame itself."""
+    noise: NDArray[np.float32] | None = None
+    """The part of `running` that is kept from the method, if any is."""
 
 
 class Advance(NamedTuple):
@@ -94,7 +90,9 @@ class Stepper:
         key = to_light(pixels)
         if state:
             counts = self.count(state, keyframe.t)
-            stirred = state.stirring.ever.any() or state.stirring.after(self._planes).ever.any()
+            # Judged as one long step, since how many steps have been committed depends on what was rendered.
+            self._planes[THIRDS] = self._planes[NET] / 3
+            stirred = self._still.after(self._planes).ever.any()
             knowledge = state.knowledge.updated(state.anchor, key, counts, bool(stirred))
         knowledge = knowledge or Knowledge.blank(key, *self._sensor)
         anchor = knowledge.anchor(key, to_light(backdrop(recent)))
@@ -106,22 +104,24 @@ class Stepper:
         counts = self.count(state, t)
         gated = self._method.ignores_noise and not state.knowledge.exactness[0]
         stirring = state.stirring.after(self._planes) if gated else self._everywhere
-        sifted = stirring.now.min() < 1 and (age > _YOUNG_STEPS or stirring.noise > _NOISY * length)
-        if sifted:
-            past, kept = 0 if state.running is None else state.running, spread(stirring.now)
-            self._planes[:RUNNING] -= past
-            self._planes *= kept
-            self._planes[:RUNNING] += past
+        running, noise = self._planes[:RUNNING].copy() if length == 1 else None, state.noise
+        if sifted := needs_sifting(stirring, age, length):
+            dropped = 1 - spread(stirring.now)
+            fresh = self._planes[:RUNNING] - (0 if state.running is None else state.running)
+            noise = np.asarray(fresh * dropped + (0 if noise is None else noise), np.float32)
+            self._planes[RUNNING:] *= 1 - dropped
+        if noise is not None:
+            self._planes[:RUNNING] -= noise
             counts = torch.from_numpy(self._planes)[None].to(self._device)
         ages = torch.tensor([[age, length]], device=self._device)
         step = self._method.step(state.anchor, counts, ages, state.memory) if stirring.ever.any() else None
-        advance = Advance(step, stirring, counts[:, NET, None])
+        advance, next_event = Advance(step, stirring, counts[:, NET, None]), self.events.first_after(state.t)
         if length < 1:
             return advance, None
-        next_event = self.events.first_after(state.t)
-        moved = next_event is not None and next_event <= t and (stirring.now.any() or not sifted)
-        memory, running = step.memory if step and moved else state.memory, self._planes[:RUNNING].copy()
-        return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running)
+        if next_event is None or next_event > t:  # As `skip_stillness` would leave it.
+            return advance, replace(state, t=t, running=running)
+        memory = step.memory if step and (stirring.now.any() or not sifted) else state.memory
+        return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running, noise=noise)
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
         """Pass over the whole steps before `t` that hold no events. They leave the memory as it is."""
@@ -139,15 +139,8 @@ class Stepper:
         light, log_error = self._method.paint(anchor, step) if step else (anchor.key, torch.full_like(net, -6.0))
         flow = self._method.flow(step) if step and state.keyframe.rig else None
         flow = None if flow is None else enlarge(flow, 4)
-        if step and stirring.ever.min() < 1:
-            stirred = torch.from_numpy(spread(stirring.ever)).to(self._device)
-            # Where nothing stirs, the network may still average away the key-frame's noise.
-            other = anchor.backdrop if steps < _YOUNG_STEPS else anchor.key
-            resting = light.clamp(torch.minimum(anchor.key, other), torch.maximum(anchor.key, other))
-            light, flow = resting.lerp_(light, stirred), None if flow is None else flow * stirred
-        if step and self._method.ignores_noise and steps >= _OLD_STEPS:
-            # Far from anything that training showed, a picture that the network doubts is no better than the old one.
-            light = light.lerp(anchor.key, (2 * (log_error - _HOPELESS)).sigmoid())
+        if step and self._method.ignores_noise:
+            light, flow = guarded(light, log_error, flow, anchor, stirring, steps)
         exactness, threshold = state.knowledge.exactness
         if exactness and self._method.ignores_noise:
             light = light.lerp(with_exact_brightness(light, anchor, threshold * net), exactness)
