@@ -39,10 +39,18 @@ def traits_of(rig: Rig, threshold: float = 1.0) -> Traits:
 
 
 def calibrated(
-    rig: Rig, patches: np.ndarray, fitting: Fitting, photo: bool = True, rooms: tuple[float, ...] = (0.002,)
+    rig: Rig,
+    patches: np.ndarray,
+    fitting: Fitting,
+    photo: bool = True,
+    rooms: tuple[float, ...] = (0.002,),
+    traits: Traits | None = None,
 ) -> Calibration:
     scene, picture, _ = board(patches, rig.size)
-    films = [list(record(scene, rig.pattern, traits_of(rig), room, 5.3 if rig.size == SIZE else 2.3)) for room in rooms]
+    films = [
+        list(record(scene, rig.pattern, traits or traits_of(rig), room, 5.3 if rig.size == SIZE else 2.3))
+        for room in rooms
+    ]
     start = time.perf_counter()
     calibration = calibrate([Sitting("chart", items, picture if photo else None) for items in films], rig, fitting)
     print(f"Calibrated in {time.perf_counter() - start:.0f} s: RMSE {calibration.error:.1f} on {calibration.held_out}")

@@ -116,9 +116,11 @@ def flicker(scratch: Path) -> None:
 
     from evcolor_ros import Reconstructor
     from evcolor_ros.flicker.settings import Fitting
+    from evcolor_ros.simulation.chip import Traits
 
-    calibrated(RIG, cie_samples(), Fitting()).save(scratch / "rig.cal")
-    items = list(record(board(color_checker())[0], RIG.pattern, cycles=120))
+    rig_traits = Traits(on_threshold=0.25, off_threshold=0.25)
+    calibrated(RIG, cie_samples(), Fitting(), traits=rig_traits).save(scratch / "rig.cal")
+    items = list(record(board(color_checker())[0], RIG.pattern, rig_traits, 0.002, 120))
     rate, bag = (
         sum(len(item) for item in items if isinstance(item, Events)) / 12,
         save(items, DAVIS, scratch / "flicker.mcap"),

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
+
+from evcolor_ros.core.tensors import halve
 
 _WIDTHS = (16, 32, 32, 48, 48)
 
@@ -27,17 +29,19 @@ class Denoiser(nn.Module):
         cell = 2 ** len(self.down)
         x = pad(pixels.permute(0, 3, 1, 2), (0, -width % cell, 0, -height % cell), "replicate")
         x = x.contiguous(memory_format=torch.channels_last)
-        means = [x[:, :3].contiguous(memory_format=torch.channels_last)]
-        skips = [self.stem(x * torch.tensor([4, 6, 6, 0.7, 0.7, 0.7]).view(6, 1, 1)).relu_()]
+        means = [x[:, :3].contiguous()]
+        skips = [
+            self.stem((x * torch.tensor([4, 6, 6, 0.7, 0.7, 0.7]).view(6, 1, 1)).to(self.stem.weight.dtype)).relu_()
+        ]
         for layer in self.down:
             skips.append(layer(skips[-1]).relu_())
-            means.append(avg_pool2d(means[-1], 2))
+            means.append(halve(means[-1]))
         x, colour = skips[-1], means[-1]
         for level in reversed(range(len(skips))):
             if level < len(self.up):
                 x = interpolate(self.up[level](x), scale_factor=2).add_(skips[level])
                 colour = interpolate(colour, scale_factor=2, mode="bilinear")
             x = x + self.mix[level](x).relu_()
-            trust, correction = self.heads[level](x).split(3, dim=1)
+            trust, correction = self.heads[level](x).contiguous().float().split(3, dim=1)
             colour = means[level].lerp(colour, (trust - 1).sigmoid()).add(correction, alpha=0.05)
         return colour[..., :height, :width].permute(0, 2, 3, 1)

@@ -36,7 +36,7 @@ def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Fea
     return Features(values, busy)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _fill(
     t: NDArray[np.int64],
     x: NDArray[np.uint16],
@@ -50,8 +50,8 @@ def _fill(
     busy: NDArray[np.float64],
 ) -> None:
     height, width, steps, _ = values.shape
-    row_read = np.full(height, -np.inf)
-    busy_since = busy_until = -np.inf
+    row_read, flat = np.full(height, -1e18), values.reshape(-1)
+    busy_since = busy_until = -1e18
     for index in range(steps):
         step, begin = (first_step + index) % steps, float(starts[index] - starts[0])
         length = starts[index + 1] - starts[index]
@@ -69,13 +69,14 @@ def _fill(
                     # While the readout is behind, an event arose at some time since its row was last read.
                     wait = now - max(row_read[y[i]], busy_since, begin)
                 stamp, row, row_read[y[i]] = t[i], y[i], now
-                place = np.log1p(max(now - wait / 2 - begin, 0) / _SOFTENING) * scale
+                place = np.log(np.float32(1 + max(now - wait / 2 - begin, 0) / _SOFTENING)) * scale
                 knot = min(int(place * (KNOTS - 1)), KNOTS - 2)
                 share = place * (KNOTS - 1) - knot
             busy_until += event_time
-            own, sign = values[y[i], x[i], step], 1 if on[i] else -1
-            own[knot] += sign * (1 - share)
-            own[knot + 1] += sign * share
-            if own[FIRST] == 0:
-                own[FIRST], own[FIRST_WAIT] = 1.2 - place, wait / length
-            own[LAST], own[LAST_WAIT] = 1.2 - place, wait / length
+            at, sign = np.uint64(((y[i] * width + x[i]) * steps + step) * PER_STEP), np.float32(2 * on[i] - 1)
+            flat[at + np.uint64(knot)] += sign - sign * share
+            flat[at + np.uint64(knot + 1)] += sign * share
+            is_first = np.float32(flat[at + np.uint64(FIRST)] == 0)
+            for early, late, value in ((FIRST, LAST, 1.2 - place), (FIRST_WAIT, LAST_WAIT, wait / length)):
+                flat[at + np.uint64(early)] += is_first * value
+                flat[at + np.uint64(late)] = value

@@ -15,6 +15,7 @@ _OPPONENT = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / torch.tensor([[3
 
 _WIDE, _NARROW, _POOLED = 80, 48, 32
 _BATCH = 96
+_AT_ONCE = 2048  # Pixels whose activations stay in the cache.
 _CONDITIONS = len(Conditions._fields)
 _STEERING = torch.tensor([name != "sensitivity" for name in Conditions._fields])
 
@@ -50,7 +51,12 @@ class PixelModel(nn.Module):
         """
         weight = self.sense.weight @ self.whitening.T  # Folded, so that the pixels pass through one product less.
         bias = self.sense.bias - weight @ self.centre + self.tune(conditions * _STEERING) + 5 * real * self.realism
-        return self.decide((features @ weight.T).add_(bias.unsqueeze(-2)))
+        if features.ndim > 2:
+            return self.decide((features @ weight.T).add_(bias.unsqueeze(-2)))
+        # The whitening needs full precision, whatever the later layers have.
+        precision = self.decide[1].weight.dtype
+        parts = (self.decide(torch.addmm(bias, part, weight.T).to(precision)) for part in features.split(_AT_ONCE))
+        return torch.cat(list(parts)).float()
 
 
 def encode(conditions: Tensor) -> Tensor:

@@ -5,16 +5,17 @@ model all other colours, rooms and phase errors. A denoiser then adds spatial co
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.func import functional_call
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.tensors import restore
+from evcolor_ros.core.tensors import fastest_precision, restore
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.denoiser import Denoiser
@@ -32,7 +33,6 @@ _SIMULATED_STEPS = 2400
 """The twin's lessons cover about this many of the pattern's steps, so that long patterns take no longer."""
 _SHIFTS = 12
 _GAUGE_PIXELS = 4096
-_AT_ONCE = 8192  # Pixels whose activations stay in the cache.
 
 
 class TimingEstimator(Estimator):
@@ -85,14 +85,21 @@ class TimingEstimator(Estimator):
         rows, conditions = torch.from_numpy(features.values).view(height * width, -1), self._gauge(features.values)
         # One was tuned from the other, so their weights can be blended, and colours never jump.
         away = (((conditions[0] - conditions[0].clamp(*self.rooms)).abs() - 0.25) / 0.5).clamp(0, 1)
-        far = dict(self.elsewhere.named_parameters())
-        weights = {name: near.lerp(far[name], away) for name, near in self.model.named_parameters()}
-        pixels = torch.cat([functional_call(self.model, weights, (part, conditions)) for part in rows.split(_AT_ONCE)])
-        colours = from_opponent(self.denoiser(pixels.view(1, height, width, -1))[0])
+        model, denoiser = self._at_work
+        for own, near, far in zip(*(m.parameters() for m in (model, self.model, self.elsewhere)), strict=True):
+            own.copy_(near.lerp(far, away))
+        colours = from_opponent(denoiser(model(rows, conditions).view(1, height, width, -1))[0])
         # The worse the twin fits the rig, the more the gauge's reading of the thresholds depends on the scene.
         doubt = self.model.offset.abs() / 2
         sensitivity = Conditions(*decode(conditions - conditions.clamp(-doubt, doubt)).tolist()).sensitivity
         return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist())._replace(sensitivity=sensitivity))
+
+    @cached_property
+    def _at_work(self) -> tuple[PixelModel, Denoiser]:
+        """Copies in the fastest precision."""
+        model, precision = deepcopy(self.model), fastest_precision(torch.device("cpu"))
+        model.decide.to(precision)
+        return model, deepcopy(self.denoiser).to(precision)
 
     @torch.no_grad()
     def _gauge(self, values: Floats) -> Tensor:

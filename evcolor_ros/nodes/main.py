@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.resources import files
 
 from evcolor_ros.core.errors import exit_on_bad_input
+from evcolor_ros.core.memory import keep_freed_memory
 
 
 def run_node(name: str) -> None:
@@ -16,6 +17,7 @@ def run_node(name: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     _use_our_dds_profile()
+    keep_freed_memory()
     # Idle worker threads of torch would spin, and starve the graph's other nodes.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
-from evcolor_ros.synthesis.light import WHITE_LEVEL, halve, luma, pool
+from evcolor_ros.core.tensors import halve, pool
+from evcolor_ros.synthesis.light import WHITE_LEVEL, luma
 from evcolor_ros.synthesis.windows import ACTIVITY, LINEAR, NET
 
 TYPICAL_THRESHOLD = 0.2

@@ -1,7 +1,5 @@
 """Pictures as the network handles them: float NCHW, lifted off zero so that their logarithm is tame."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -25,16 +23,6 @@ def luma(picture: Tensor) -> Tensor:
         return picture
     red, green, blue = picture.chunk(3, dim=1)
     return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
-
-
-def pool(planes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """Combine each 2x2 block. On a CPU this is several times faster than torch's pooling of separate planes."""
-    rows = combine(planes[..., ::2, :], planes[..., 1::2, :])
-    return combine(rows[..., ::2], rows[..., 1::2])
-
-
-def halve(planes: Tensor) -> Tensor:
-    return pool(planes, torch.add).mul_(0.25)
 
 
 def enlarge(planes: Tensor, factor: int) -> Tensor:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from evcolor_ros.core.tensors import halve, pool
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.light import halve, luma, pool
+from evcolor_ros.synthesis.light import luma
 from evcolor_ros.synthesis.windows import STEP
 
 

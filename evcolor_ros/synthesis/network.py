@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
+from evcolor_ros.core.tensors import halve
 from evcolor_ros.synthesis.calibration import TRAITS
 from evcolor_ros.synthesis.layers import (
     Conv,
@@ -26,7 +27,7 @@ from evcolor_ros.synthesis.layers import (
     unfold,
     zeroed,
 )
-from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, halve, luma, warp
+from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, luma, warp
 from evcolor_ros.synthesis.method import Anchor, Method, rough_log_error
 from evcolor_ros.synthesis.windows import LINEAR, PLANES
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evcolor_ros.core.stream import Image
+from evcolor_ros.core.tensors import fastest_precision
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.registration.views import RigKeyframe
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
@@ -23,7 +24,6 @@ from evcolor_ros.synthesis.light import enlarge, to_light, to_pixels
 from evcolor_ros.synthesis.method import Anchor, Method
 from evcolor_ros.synthesis.network import ALIGNMENT
 from evcolor_ros.synthesis.stillness import Stirring, spread
-from evcolor_ros.synthesis.weights import fastest_precision
 from evcolor_ros.synthesis.windows import NET, PLANES, RUNNING, THIRDS, windows
 
 

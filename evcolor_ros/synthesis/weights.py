@@ -60,9 +60,3 @@ def choose_device(name: str) -> torch.device:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
         raise InputError(f"The device {name!r} is not available. Use auto, cpu or cuda.") from error
-
-
-def fastest_precision(device: torch.device) -> torch.dtype:
-    """bfloat16 on a CPU that has instructions for it. Anywhere else it would be slower, or no use."""
-    has_bfloat16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if has_bfloat16 else torch.float32
