@@ -19,6 +19,8 @@ _LEAD = 0.4 * MILLISECOND
 _SOFTENING = 0.4 * MILLISECOND
 _FULL_LOAD = 0.87
 
+Floats = NDArray[np.float32]
+
 
 class Features(NamedTuple):
     values: NDArray[np.float32]
@@ -28,55 +30,74 @@ class Features(NamedTuple):
 
 
 def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Features:
-    steps = len(cycle.starts) - 1
-    values, busy = np.zeros((size[1], size[0], steps, PER_STEP), np.float32), np.zeros(steps)
-    starts = cycle.starts - round(_LEAD)
+    steps, starts = len(cycle.starts) - 1, cycle.starts - round(_LEAD)
     marks = cycle.events.t.searchsorted(starts)
-    _fill(*cycle.events.columns, marks, starts, cycle.first_step, SECOND / readout_rate / _FULL_LOAD, values, busy)
-    return Features(values, busy)
+    events = cycle.events[marks[0] : marks[-1]]
+    marks -= marks[0]
+    ages, waits, busy = _time(events.t, events.y, marks, starts, SECOND / readout_rate / _FULL_LOAD)
+    places = np.log1p(ages, out=ages)
+    values = np.empty((size[1], size[0], steps, PER_STEP), np.float32)
+    scales = (1 / np.log1p(np.diff(starts) / _SOFTENING)).astype(np.float32)
+    _fill(events.x, events.y, events.polarity, places, waits, marks, scales, cycle.first_step, values)
+    return Features(values, np.roll(busy, cycle.first_step))
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _time(
+    t: NDArray[np.int64], y: NDArray[np.uint16], marks: NDArray[np.intp], starts: NDArray[np.int64], event_time: float
+) -> tuple[Floats, Floats, NDArray[np.float64]]:
+    """Each event's likely age within its step and its wait for the readout, and each step's busy share."""
+    ages, waits, busy = np.empty(len(t), np.float32), np.empty(len(t), np.float32), np.zeros(len(starts) - 1)
+    row_read = np.full(1 << 16, -1e18)
+    busy_since = busy_until = -1e18
+    for step in range(len(busy)):
+        begin, per_length = float(starts[step] - starts[0]), 1 / (starts[step + 1] - starts[step])
+        row, wait, longest = -1, 0.0, 0.0
+        for i in range(np.uint64(marks[step]), np.uint64(marks[step + 1])):
+            now, read = float(t[i] - starts[0]), row_read[y[i]]
+            paused = now > busy_until + 1000  # Stamps are whole microseconds.
+            busy_since, busy_until = now if paused else busy_since, (now if paused else busy_until) + event_time
+            behind_since = max(busy_since, begin)
+            # While the readout is behind, an event arose at some time since its row was last read.
+            wait = now - max(read, behind_since) if (y[i] != row) | (now > read + 50_000) else wait
+            row, row_read[y[i]], longest = y[i], now, max(longest, now - behind_since)
+            ages[i], waits[i] = max(now - wait / 2 - begin, 0) / _SOFTENING, wait * per_length
+        busy[step] = longest * per_length
+    return ages, waits, busy
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _fill(
-    t: NDArray[np.int64],
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     on: NDArray[np.bool_],
+    places: Floats,
+    waits: Floats,
     marks: NDArray[np.intp],
-    starts: NDArray[np.int64],
+    scales: Floats,
     first_step: int,
-    event_time: float,
-    values: NDArray[np.float32],
-    busy: NDArray[np.float64],
+    values: Floats,
 ) -> None:
     height, width, steps, _ = values.shape
-    row_read, flat = np.full(height, -1e18), values.reshape(-1)
-    busy_since = busy_until = -1e18
+    own, pixels = np.empty((height * width, PER_STEP), np.float32), values.reshape(height * width, steps, PER_STEP)
     for index in range(steps):
-        step, begin = (first_step + index) % steps, float(starts[index] - starts[0])
-        length = starts[index + 1] - starts[index]
-        scale = 1 / np.log1p(length / _SOFTENING)
-        stamp, row, place, wait, knot, share = -1, -1, 0.0, 0.0, 0, 0.0
-        for i in range(marks[index], marks[index + 1]):
-            if x[i] >= width or y[i] >= height:
-                continue
-            if t[i] != stamp or y[i] != row:
-                now = float(t[i] - starts[0])
-                if now > busy_until + 1000:  # Stamps are whole microseconds.
-                    busy_since = busy_until = now
-                busy[step] = max(busy[step], (now - max(busy_since, begin)) / length)
-                if y[i] != row or now > row_read[y[i]] + 50_000:
-                    # While the readout is behind, an event arose at some time since its row was last read.
-                    wait = now - max(row_read[y[i]], busy_since, begin)
-                stamp, row, row_read[y[i]] = t[i], y[i], now
-                place = np.log(np.float32(1 + max(now - wait / 2 - begin, 0) / _SOFTENING)) * scale
-                knot = min(int(place * (KNOTS - 1)), KNOTS - 2)
-                share = place * (KNOTS - 1) - knot
-            busy_until += event_time
-            at, sign = np.uint64(((y[i] * width + x[i]) * steps + step) * PER_STEP), np.float32(2 * on[i] - 1)
-            flat[at + np.uint64(knot)] += sign - sign * share
-            flat[at + np.uint64(knot + 1)] += sign * share
-            is_first = np.float32(flat[at + np.uint64(FIRST)] == 0)
-            for early, late, value in ((FIRST, LAST, 1.2 - place), (FIRST_WAIT, LAST_WAIT, wait / length)):
-                flat[at + np.uint64(early)] += is_first * value
-                flat[at + np.uint64(late)] = value
+        # One step at a time, as all of them together would not fit the cache.
+        own[:] = 0
+        for i in range(np.uint64(marks[index]), np.uint64(marks[index + 1])):
+            if x[i] < width and y[i] < height:
+                at, sign = np.uint64(y[i] * width + x[i]), np.float32(2 * on[i] - 1)
+                place = places[i] * scales[index]
+                knot = np.uint64(min(int(place * (KNOTS - 1)), KNOTS - 2))
+                share, is_first = (
+                    sign * (place * np.float32(KNOTS - 1) - np.float32(knot)),
+                    np.float32(own[at, FIRST] == 0),
+                )
+                own[at, knot] += sign - share
+                own[at, knot + np.uint64(1)] += share
+                own[at, LAST], own[at, LAST_WAIT] = np.float32(1.2) - place, waits[i]
+                own[at, FIRST] += is_first * own[at, LAST]
+                own[at, FIRST_WAIT] += is_first * waits[i]
+        step = (first_step + index) % steps
+        for at in range(len(own)):
+            for k in range(PER_STEP):
+                pixels[at, step, k] = own[at, k]
