@@ -98,6 +98,6 @@ def _fill(
                 own[at, FIRST] += is_first * own[at, LAST]
                 own[at, FIRST_WAIT] += is_first * waits[i]
         step = (first_step + index) % steps
-        for at in range(len(own)):
+        for pixel in range(len(own)):
             for k in range(PER_STEP):
-                pixels[at, step, k] = own[at, k]
+                pixels[pixel, step, k] = own[pixel, k]

@@ -54,7 +54,7 @@ class PixelModel(nn.Module):
         if features.ndim > 2:
             return self.decide((features @ weight.T).add_(bias.unsqueeze(-2)))
         # The whitening needs full precision, whatever the later layers have.
-        precision = self.decide[1].weight.dtype
+        precision = next(self.decide.parameters()).dtype
         parts = (self.decide(torch.addmm(bias, part, weight.T).to(precision)) for part in features.split(_AT_ONCE))
         return torch.cat(list(parts)).float()
 
