@@ -112,11 +112,7 @@ class Timeline:
 
 
 def _same(a: Events, b: Events) -> bool:
-    return (
-        len(a) == len(b)
-        and a.t[0] == b.t[0]
-        and all(np.array_equal(*pair) for pair in zip(a.columns, b.columns, strict=True))
-    )
+    return a.t[0] == b.t[0] and all(np.array_equal(column, vars(b)[name]) for name, column in vars(a).items())
 
 
 def _span(item: Events | Frame | Progress) -> tuple[Nanoseconds, Nanoseconds]:
