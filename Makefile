@@ -22,6 +22,10 @@ PYTHON ?= python3
 PACKAGES = -e ".[$(EXTRAS),ros]"
 endif
 
+# ROS's own pytest plugins do not load under a current pytest. Each of the two workers keeps to one core.
+ONE_CORE := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1
+PYTEST := python -m pytest -p xdist.plugin -n 2 --dist loadfile
+
 READY := .venv/ready-$(or $(ROS_DISTRO),wheels)
 
 .PHONY: demo test lint test-matrix
@@ -29,9 +33,8 @@ READY := .venv/ready-$(or $(ROS_DISTRO),wheels)
 demo: $(READY)
 	$(BIN)/evcolor demo $(if $(SOURCE),--source "$$SOURCE")
 
-# ROS's own pytest plugins do not load under a current pytest.
 test: $(READY)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
+	$(ONE_CORE) $(BIN)/$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -55,7 +58,7 @@ matrix-%:
 	$(MATRIX_PYTHON) -m venv .venv-$*
 	touch .venv-$*/COLCON_IGNORE
 	.venv-$*/bin/python -m pip install --quiet --upgrade $(PINS) -e ".[test,train]"
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-$*/bin/python -m pytest $(TESTS)
+	$(ONE_CORE) .venv-$*/bin/$(PYTEST) $(TESTS)
 
 # An environment made for another ROS, or for none, is replaced: the two must not mix.
 $(READY): setup.py

@@ -72,7 +72,7 @@ setup(
         ],
         "screen": ["pygame-ce>=2.4"],
         "train": ["jinja2>=3", "matplotlib>=3.7", "torchmetrics>=1.0"],
-        "test": ["hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "ruff>=0.6"],
+        "test": ["hypothesis>=6", "import-linter>=2", "mypy>=1.10", "pytest>=8", "pytest-xdist>=3", "ruff>=0.6"],
     },
     entry_points={
         "console_scripts": [
