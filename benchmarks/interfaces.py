@@ -118,7 +118,7 @@ def flicker(scratch: Path) -> None:
     from evcolor_ros.flicker.settings import Fitting
     from evcolor_ros.simulation.chip import Traits
 
-    rig_traits = Traits(on_threshold=0.25, off_threshold=0.25)
+    rig_traits = Traits(on_threshold=0.23, off_threshold=0.23)
     calibrated(RIG, cie_samples(), Fitting(), traits=rig_traits).save(scratch / "rig.cal")
     items = list(record(board(color_checker())[0], RIG.pattern, rig_traits, 0.002, 120))
     rate, bag = (

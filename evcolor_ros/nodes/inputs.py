@@ -41,6 +41,7 @@ class Inputs:
         frames: bool = True,
         other_camera: bool = False,
         wanted: Callable[[], bool] = lambda: True,
+        wake_period_s: float = _WAKE_PERIOD_S,
     ) -> None:
         self._node, self._consume, self._wanted = node, consume, wanted
         self._frames, self._other_camera = frames, other_camera
@@ -49,7 +50,7 @@ class Inputs:
         self._discovery = Discovery(node, named=(self._events,))
         self._subscriptions: dict[str, Any] = {}
         self._types: dict[str, str] = {}
-        self._woken = 0.0
+        self._woken, self._wake_period_s = 0.0, wake_period_s
         self._candidate: str | None = None
         self._timeline = Timeline()
         self.decoder: StreamDecoder | None = None
@@ -120,7 +121,7 @@ class Inputs:
         """Take all that is waiting. rclpy's executor spends a millisecond on each message that it hands over."""
         if self.decoder is None:
             return
-        time.sleep(max(self._woken + _WAKE_PERIOD_S - time.monotonic(), 0))
+        time.sleep(max(self._woken + self._wake_period_s - time.monotonic(), 0))
         self._woken = time.monotonic()
         # A frame needs its camera_info, and the events that release a tick need the frame before it.
         events = self.decoder.topics.events

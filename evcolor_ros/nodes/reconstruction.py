@@ -29,6 +29,8 @@ from evcolor_ros.nodes.outputs import Outputs
 from evcolor_ros.nodes.services import serve
 from evcolor_ros.nodes.snapshots import Snapshots
 
+_WAKE_PERIOD_S = 0.025  # Whole cycles are awaited anyway, and each waking costs a millisecond.
+
 
 @dataclass(frozen=True)
 class ReconstructionSettings:
@@ -52,7 +54,11 @@ class Reconstruction(EvcolorNode):
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
         self._inbox, self._warm = Inbox(stop), threading.Event()
         self._inputs: Inputs = Inputs(
-            self, lambda item: self._inbox.put(self._inputs.size, item), frames=False, wanted=self._warm.is_set
+            self,
+            lambda item: self._inbox.put(self._inputs.size, item),
+            frames=False,
+            wanted=self._warm.is_set,
+            wake_period_s=_WAKE_PERIOD_S,
         )
         self._snapshots = Snapshots(self)
         self._rig: Rig | None = None
