@@ -40,6 +40,7 @@ setup(
         "av>=14.1",
         "h5py>=3.6",
         "hdf5plugin>=4",
+        "llvmlite",
         "numba>=0.56,!=0.58.0",  # That one claims to work with NumPy 1.21, and does not.
         "numpy>=1.21",
         "pyserial>=3.5",

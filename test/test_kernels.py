@@ -8,12 +8,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from streams import events_at
-from torch.nn.functional import pixel_shuffle
+from torch.nn.functional import avg_pool2d, pixel_shuffle
 
 from evcolor_ros.synthesis import kernels
+from evcolor_ros.synthesis.fusion import per_pixel
 from evcolor_ros.synthesis.history import EventHistory
 from evcolor_ros.synthesis.layers import conv_relu, use_precision
-from evcolor_ros.synthesis.light import warp
+from evcolor_ros.synthesis.light import to_light, to_pixels, warp
 from evcolor_ros.synthesis.windows import PLANES
 
 
@@ -33,11 +34,41 @@ def test_a_wild_flow_stays_inside_the_picture():
     assert kernels.warp(torch.ones(1, 1, 16, 16), flow, 4, 1).nan_to_num(1).allclose(torch.ones(1))
 
 
-def test_interleave_and_unfold():
+def test_halve_and_unfold():
     planes = torch.randn(1, 8, 30, 22)
-    interleaved = kernels.interleave(planes.split([1, 5, 2], dim=1))
-    torch.testing.assert_close(interleaved, planes.bfloat16())
-    assert torch.equal(kernels.unfold(interleaved), pixel_shuffle(interleaved.float(), 2))
+    torch.testing.assert_close(kernels.halve(planes), avg_pool2d(planes, 2))
+    assert torch.equal(kernels.unfold(planes.bfloat16()), pixel_shuffle(planes.bfloat16().float(), 2))
+
+
+def every_operator(positive, signed, uniform):
+    first, *_ = positive.split(1, dim=1)
+    yield (positive * uniform - signed).sum(1, keepdim=True) / 7
+    yield from (positive.log(), signed.exp(), (1 - signed).sigmoid(), 2 / first, 1.0 * (signed < first))
+    yield positive.lerp(uniform, signed.clamp(0, 1)).clamp(signed.minimum(first), signed.maximum(first))
+
+
+@pytest.mark.parametrize("interleaved", [None, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("size", [(2, 3), (2, 8), (7, 9)])
+def test_a_compiled_formula_gives_what_torch_gives(size, interleaved):
+    inputs = torch.randn(1, 3, *size).exp(), 9 * torch.randn(1, 1, *size[::-1]).mT, torch.rand(1, 3, 1, 1)
+    with torch.inference_mode():
+        compiled = per_pixel(every_operator, *inputs, interleaved=interleaved)
+    tolerance = 1e-2 if interleaved == torch.bfloat16 else 1e-5
+    expected = torch.cat(list(every_operator(*inputs)), dim=1)
+    torch.testing.assert_close(compiled.float(), expected, rtol=tolerance, atol=1e-4)
+    assert compiled.stride(1) == (1 if interleaved else size[0] * size[1])
+
+
+@torch.inference_mode()
+def test_a_compiled_formula_refuses_inputs_of_unlike_size():
+    with pytest.raises(AssertionError):
+        per_pixel(every_operator, torch.ones(1, 3, 8, 8), torch.ones(1, 1, 1, 8), torch.ones(1, 3, 1, 1))
+
+
+@torch.inference_mode()
+def test_every_level_survives_the_way_to_light_and_back():
+    levels = torch.arange(256, dtype=torch.uint8).view(1, 1, 16, 16)
+    assert torch.equal(to_pixels(to_light(levels)), levels.expand(1, 3, 16, 16))
 
 
 def test_a_packed_convolution_serves_any_size():

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
 
-from evcolor_ros.core.tensors import halve, pool
-from evcolor_ros.synthesis.light import WHITE_LEVEL, luma
+from evcolor_ros.synthesis.fusion import per_pixel
+from evcolor_ros.synthesis.light import UNCLIPPED, luma, shrink
 from evcolor_ros.synthesis.windows import ACTIVITY, LINEAR, NET
 
 TYPICAL_THRESHOLD = 0.2
@@ -35,22 +35,16 @@ class Calibration:
 
         Unless something `stirred`, they show hot pixels alone: noise would seem to show that events are worthless.
         """
-        before, after = luma(before), luma(after)
         activity = counts[:, ACTIVITY, None]
-        neighbours = (_sum_3x3(activity) - activity) / 8
-        # In a cluster, hot pixels vouch for each other. Only a wider view shows them up.
-        district = interpolate(avg_pool2d(activity, 16), scale_factor=16)
-        surplus = activity - torch.minimum(6 * neighbours + 1, 8 * district + 30)
-        excess = (0.8 * self.excess + surplus).clamp(0, 100)
+        district = interpolate(shrink(activity, 16), scale_factor=16)
+        excess = per_pixel(_excess, self.excess, activity, _sum_3x3(activity), district)
         if not stirred:
             return Calibration(self.moments, excess)
-        healthy = Calibration(self.moments, excess).healthy
 
-        columns = counts[:, :LINEAR] * healthy, (after / before).log()
         # Fitting on 4x4 blocks averages out quantisation and slight misalignment.
-        rows = torch.cat([halve(halve(planes)) for planes in columns], dim=1).flatten(2)
-        unclipped = pool(pool(torch.maximum(before, after), torch.maximum), torch.maximum) < WHITE_LEVEL - 0.01
-        weight = (halve(halve(before + after)) * unclipped).flatten(2) + 1e-6
+        blocks = shrink(per_pixel(_evidence, counts[:, :LINEAR], excess, before, after), 4).flatten(2)
+        rows, brightness, unclipped = blocks.split([LINEAR + 1, 1, 1], dim=1)
+        weight = brightness * (unclipped == 1) + 1e-6
         weight = weight / weight.sum(2, keepdim=True)
         # Centring makes a change of exposure, which no event reports, drop out.
         rows = rows - (rows * weight).sum(2, keepdim=True)
@@ -63,7 +57,7 @@ class Calibration:
     @property
     def healthy(self) -> Tensor:
         """0 at hot pixels, 1 elsewhere."""
-        return (self.excess < 8).float()
+        return per_pixel(_healthy, self.excess)
 
     def solve(self, assumed: float, stiffness: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
         """A ridge regression: the typical worth of an event, each plane's weight, and the share explained."""
@@ -93,6 +87,22 @@ class Fit:
     """The typical change in log brightness that one event stands for, at each pixel."""
     traits: Tensor
     """Each linear plane's least-squares weight over `worth`, then the fit's quality, evidence and scale."""
+
+
+def _excess(earlier: Tensor, activity: Tensor, sum_3x3: Tensor, district: Tensor) -> list[Tensor]:
+    neighbours = (sum_3x3 - activity) / 8
+    # In a cluster, hot pixels vouch for each other. Only a wider view shows them up.
+    return [(0.8 * earlier + activity - (6 * neighbours + 1).minimum(8 * district + 30)).clamp(0, 100)]
+
+
+def _healthy(excess: Tensor) -> list[Tensor]:
+    return [1.0 * (excess < 8)]
+
+
+def _evidence(counts: Tensor, excess: Tensor, before: Tensor, after: Tensor) -> list[Tensor]:
+    before, after = luma(before), luma(after)
+    unclipped = 1.0 * (before.maximum(after) < UNCLIPPED)
+    return [counts * _healthy(excess)[0], (after / before).log(), before + after, unclipped]
 
 
 def _sum_3x3(plane: Tensor) -> Tensor:

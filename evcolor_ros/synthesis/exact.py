@@ -12,7 +12,7 @@ def with_exact_brightness(light: Tensor, anchor: Anchor, change: Tensor) -> Tens
     brightness, hue = (anchor.log_key + change).clamp_(max=1).exp(), light - luma(light)
     if light.shape[1] == 3 and min(light.shape[2:]) >= MIN_FLOW_SIDE:
         # With two true pictures, classical flow is as good as the network's, and errs elsewhere.
-        now, then = (to_pixels(plane)[0, 0].cpu().numpy() for plane in (brightness, luma(anchor.key)))
+        now, then = (to_pixels(plane)[0, 0].contiguous().cpu().numpy() for plane in (brightness, luma(anchor.key)))
         moved = warp(
             anchor.key, torch.from_numpy(optical_flow(now, then, finest=True)).permute(2, 0, 1)[None].to(light)
         )

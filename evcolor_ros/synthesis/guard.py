@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from evcolor_ros.synthesis.fusion import per_pixel
 from evcolor_ros.synthesis.method import Anchor
 from evcolor_ros.synthesis.stillness import Stirring, spread
 
@@ -23,12 +24,19 @@ def guarded(
 ) -> tuple[Tensor, Tensor | None]:
     """The picture and its full-size flow, `steps` whole steps after the key-frame."""
     if stirring.ever.min() < 1:
-        stirred = torch.from_numpy(spread(stirring.ever)).to(light.device)
+        stirred = torch.from_numpy(spread(stirring.ever))[None, None].to(light.device)
         # Where nothing stirs, the network may still average away the key-frame's noise.
         other = anchor.backdrop if steps < _YOUNG_STEPS else anchor.key
-        resting = light.clamp(torch.minimum(anchor.key, other), torch.maximum(anchor.key, other))
-        light, flow = resting.lerp_(light, stirred), None if flow is None else flow * stirred
+        light, flow = per_pixel(_rested, light, anchor.key, other, stirred), None if flow is None else flow * stirred
     if steps >= _OLD_STEPS:
-        # Far from anything that training showed, a picture that the network doubts is no better than the old one.
-        light = light.lerp(anchor.key, (2 * (log_error - _HOPELESS)).sigmoid())
+        light = per_pixel(_doubted, light, anchor.key, log_error)
     return light, flow
+
+
+def _rested(light: Tensor, key: Tensor, other: Tensor, stirred: Tensor) -> list[Tensor]:
+    return [light.clamp(key.minimum(other), key.maximum(other)).lerp(light, stirred)]
+
+
+def _doubted(light: Tensor, key: Tensor, log_error: Tensor) -> list[Tensor]:
+    """Far from anything that training showed, a picture that the network doubts is no better than the old one."""
+    return [light.lerp(key, (2 * (log_error - _HOPELESS)).sigmoid())]

@@ -24,12 +24,11 @@ def warp(picture: Tensor, flow: Tensor, factor: int, scale: float) -> Tensor:
     return out
 
 
-def interleave(stacks: tuple[Tensor, ...]) -> Tensor:
-    """Planes, an even number in all, as bfloat16 with interleaved channels."""
-    planes = tuple(p for s in stacks for p in s.contiguous().numpy().view(np.uint32).reshape(s.shape[1], -1))
-    out = torch.empty(1, *stacks[0].shape[2:], len(planes), dtype=torch.bfloat16)
-    _interleave(planes, out.view(torch.uint32).numpy().reshape(-1))
-    return out.permute(0, 3, 1, 2)
+def halve(planes: Tensor) -> Tensor:
+    _, channels, height, width = planes.shape
+    out = torch.empty(1, channels, height // 2, width // 2)
+    _halve(planes.contiguous().numpy().reshape(-1, width), out.numpy().reshape(-1, width // 2))
+    return out
 
 
 def unfold(features: Tensor) -> Tensor:
@@ -44,7 +43,7 @@ def unfold(features: Tensor) -> Tensor:
 @_kernel
 def _warp(picture: Floats, flow: Floats, factor: int, scale: np.float32, out: Floats) -> None:
     channels, height, width = picture.shape
-    rows, columns, zero, one = flow.shape[1], flow.shape[2], np.float32(0), np.float32(1)
+    rows, columns, zero = flow.shape[1], flow.shape[2], np.float32(0)
     places = ((np.arange(width) + 0.5) / factor - 0.5).clip(0, columns - 1)
     lefts, shares = places.astype(np.uint32), (places % 1).astype(np.float32)
     wide = np.empty((2, rows + 1, width), np.float32)
@@ -56,6 +55,10 @@ def _warp(picture: Floats, flow: Floats, factor: int, scale: np.float32, out: Fl
                 wider[x] = scale * (left + shares[x] * (right - left))
 
     corners, across, down = np.empty(width, np.uint32), np.empty(width, np.float32), np.empty(width, np.float32)
+    # Each pixel is fetched along with its right neighbour, and in a loop of its own, so that the others vectorise.
+    pairs = np.lib.stride_tricks.as_strided(picture.reshape(-1).view(np.uint64), (picture.size - 1,), (4,))
+    fetched = np.empty((2, width), np.uint64)
+    upper, lower = fetched[0].view(np.float32), fetched[1].view(np.float32)
     for y in range(height):
         place = min(max((y + 0.5) / factor - 0.5, 0), rows - 1)
         row, share = int(place), np.float32(place % 1)
@@ -68,24 +71,22 @@ def _warp(picture: Floats, flow: Floats, factor: int, scale: np.float32, out: Fl
             corners[x] = min(max(np.int32(j) * width + np.int32(i), 0), (height - 1) * width - 2)
             across[x], down[x] = u - i, v - j
         for channel in range(channels):
-            source, target = picture[channel].reshape(-1), out[channel, y]
+            above, target = pairs[channel * height * width :], out[channel, y]
+            below = above[width:]
             for x in range(width):
-                at, below = np.uint64(corners[x]), np.uint64(corners[x]) + np.uint64(width)
-                upper = source[at] + across[x] * (source[at + np.uint64(1)] - source[at])
-                lower = source[below] + across[x] * (source[below + np.uint64(1)] - source[below])
-                target[x] = (one - down[x]) * upper + down[x] * lower
+                fetched[0, x], fetched[1, x] = above[corners[x]], below[corners[x]]
+            for x in range(width):
+                left = upper[2 * x] + down[x] * (lower[2 * x] - upper[2 * x])
+                right = upper[2 * x + 1] + down[x] * (lower[2 * x + 1] - upper[2 * x + 1])
+                target[x] = left + across[x] * (right - left)
 
 
 @_kernel
-def _interleave(planes: tuple[NDArray[np.uint32], ...], out: NDArray[np.uint32]) -> None:
-    # A tuple's length is known when compiling, which lets the loop be vectorised.
-    pairs, half = len(planes) // 2, np.uint32(0x8000)
-    for start in range(0, len(planes[0]), 512):
-        for pair in range(pairs):
-            low, high = planes[2 * pair][start : start + 512], planes[2 * pair + 1][start : start + 512]
-            part = out[start * pairs + pair :]
-            for i in range(len(low)):
-                part[i * pairs] = (low[i] + half) >> 16 | (high[i] + half) & 0xFFFF0000
+def _halve(rows: Floats, out: Floats) -> None:
+    for y in range(len(out)):
+        upper, lower, target = rows[2 * y], rows[2 * y + 1], out[y]
+        for x in range(len(target)):
+            target[x] = np.float32(0.25) * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
 
 
 @_kernel

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.synthesis.calibration import Calibration, Fit
-from evcolor_ros.synthesis.light import luma
+from evcolor_ros.synthesis.fusion import per_pixel
+from evcolor_ros.synthesis.light import log_lumas
 from evcolor_ros.synthesis.method import Anchor
 from evcolor_ros.synthesis.response import Response
 from evcolor_ros.synthesis.windows import ACTIVITY, AROUND_KEY, LINEAR, NET
@@ -52,8 +53,8 @@ class Knowledge:
         fit = calibration.fit(self.contrast)
         if not stirred:
             return replace(self, calibration=calibration, fit=fit)
-        predicted = (fit.traits[:, None, :LINEAR] @ counts[:, :LINEAR].flatten(2)).view_as(fit.worth) * fit.worth
-        response = self.response.updated(before.log_key, luma(after).log(), counts[:, NET, None], predicted)
+        predicted = per_pixel(_predicted, counts[:, :LINEAR], fit.traits[:, :LINEAR, None, None], fit.worth)
+        response = self.response.updated(before.log_key, per_pixel(log_lumas, after), counts[:, NET, None], predicted)
         return replace(self, calibration=calibration, fit=fit, response=response, pairs=self.pairs + 1)
 
     def anchor(self, key: Tensor, backdrop: Tensor) -> Anchor:
@@ -78,3 +79,7 @@ class Knowledge:
             gain_spread=round(float(self.response.pixel_gains.std()), 3),
             hot_pixels=int((self.calibration.healthy == 0).sum()),
         )
+
+
+def _predicted(counts: Tensor, weights: Tensor, worth: Tensor) -> list[Tensor]:
+    return [worth * (counts * weights).sum(1, keepdim=True)]

@@ -9,24 +9,24 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from evcolor_ros.synthesis import kernels
+from evcolor_ros.synthesis.fusion import Formula, per_pixel
 
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
 
 
 class Conv(nn.Conv2d):
-    """Takes its input in any layout and precision, and works on interleaved channels, which is fastest."""
+    """Works on interleaved channels, which is fastest."""
 
     precision = torch.float32
     _packed: tuple[Any, ...] | None = None
 
-    def __call__(self, *stacks: Tensor, relu: bool = False) -> Tensor:
-        """Several inputs are stacked along the channels. Skipping the module's hooks saves a tenth of the time."""
-        x, fast = stacks[0], kernels.applies(stacks[0])
-        if len(stacks) > 1 and fast and self.precision == torch.bfloat16 != x.dtype:
-            x = kernels.interleave(stacks)
-        elif len(stacks) > 1 or x.dtype != self.precision or x.stride(1) != 1:
-            x = like(self.precision, torch.cat(stacks, dim=1))
-        if fast and _ONEDNN and not self.training:
+    def __call__(self, *stacks: Tensor, through: Formula | None = None, relu: bool = False) -> Tensor:
+        """Several inputs are stacked along the channels, or go `through` a formula."""
+        if through:
+            x = per_pixel(through, *stacks, interleaved=self.precision)
+        else:
+            x = torch.cat(stacks, dim=1) if len(stacks) > 1 else stacks[0]
+        if kernels.applies(x) and _ONEDNN and not self.training:
             # As torch.compile would: with the weights laid out once, and the ReLU fused.
             if self._packed is None:
                 geometry = self.padding, self.stride, self.dilation, 1
@@ -35,7 +35,7 @@ class Conv(nn.Conv2d):
             return cast(Tensor, _fused()(x, *self._packed, "relu" if relu else "none", [], ""))
         # Training keeps the weights themselves exact.
         bias = None if self.bias is None else self.bias.to(self.precision)
-        x = torch.conv2d(x, self.weight.to(self.precision), bias, self.stride, self.padding)
+        x = torch.conv2d(x.to(self.precision), self.weight.to(self.precision), bias, self.stride, self.padding)
         return x.relu_() if relu else x
 
 
@@ -45,8 +45,8 @@ def _fused() -> Any:
 
 
 class ConvRelu(nn.Sequential):
-    def __call__(self, *stacks: Tensor) -> Tensor:
-        return cast(Conv, self._modules["0"])(*stacks, relu=True)
+    def __call__(self, *stacks: Tensor, through: Formula | None = None) -> Tensor:
+        return cast(Conv, self._modules["0"])(*stacks, through=through, relu=True)
 
 
 def use_precision(network: nn.Module, precision: torch.dtype) -> None:
@@ -116,10 +116,6 @@ def zeroed(layer: nn.Module) -> nn.Module:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
-
-
-def like(precision: torch.dtype, planes: Tensor) -> Tensor:
-    return planes.to(precision).contiguous(memory_format=torch.channels_last)  # Faster than both at once.
 
 
 def separate(features: Tensor) -> Tensor:

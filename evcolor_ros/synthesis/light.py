@@ -5,9 +5,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from evcolor_ros.core.colour import BLACK_LEVEL
+from evcolor_ros.core.tensors import halve
 from evcolor_ros.synthesis import kernels
+from evcolor_ros.synthesis.fusion import per_pixel
 
 WHITE_LEVEL = 1 + BLACK_LEVEL
+UNCLIPPED = WHITE_LEVEL - 0.01
+"""Anything brighter may be brighter still than the picture shows."""
 
 
 def to_light(pixels: Tensor) -> Tensor:
@@ -15,14 +19,30 @@ def to_light(pixels: Tensor) -> Tensor:
 
 
 def to_pixels(light: Tensor) -> Tensor:
-    return (light * 255).add_(0.5 - 255 * BLACK_LEVEL).clamp_(0, 255).byte()
+    """As RGB, with interleaved channels."""
+    return per_pixel(_levels, light, interleaved=torch.uint8)
+
+
+def _levels(light: Tensor) -> list[Tensor]:
+    return [(255 * light + (0.5 - 255 * BLACK_LEVEL)).clamp(0, 255)] * (3 // light.shape[1])
 
 
 def luma(picture: Tensor) -> Tensor:
     if picture.shape[1] == 1:
         return picture
-    red, green, blue = picture.chunk(3, dim=1)
-    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+    red, green, blue = picture.split(1, dim=1)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
+def log_lumas(*pictures: Tensor) -> list[Tensor]:
+    return [luma(picture).log() for picture in pictures]
+
+
+def shrink(planes: Tensor, factor: int = 2) -> Tensor:
+    """The mean of each block, for a power of two."""
+    for _ in range(factor.bit_length() - 1):
+        planes = kernels.halve(planes) if kernels.applies(planes) else halve(planes)
+    return planes
 
 
 def enlarge(planes: Tensor, factor: int) -> Tensor:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from evcolor_ros.core.tensors import halve, pool
+from evcolor_ros.core.tensors import pool
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.light import luma
+from evcolor_ros.synthesis.fusion import per_pixel
+from evcolor_ros.synthesis.light import log_lumas, shrink
 from evcolor_ros.synthesis.windows import STEP
 
 
@@ -19,17 +20,19 @@ class Anchor(NamedTuple):
     backdrop: Tensor
     log_key: Tensor
     log_backdrop: Tensor
-    half: Tensor
-    """The two log lumas at half size."""
+    half_key: Tensor
+    """The log luma at half size."""
+    half_backdrop: Tensor
     worth: Tensor
     half_worth: Tensor
     traits: Tensor
 
     @classmethod
     def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "Anchor":
-        logs = luma(key).log(), luma(backdrop).log()
-        half = torch.cat([halve(log) for log in logs], dim=1)
-        return cls(key, backdrop, *logs, half, worth, pool(worth, torch.minimum), traits)
+        logs = per_pixel(log_lumas, key, backdrop)
+        (log_key, log_backdrop), (half_key, half_backdrop) = logs.split(1, dim=1), shrink(logs).split(1, dim=1)
+        half_worth = pool(worth, torch.minimum)
+        return cls(key, backdrop, log_key, log_backdrop, half_key, half_backdrop, worth, half_worth, traits)
 
 
 class Method(nn.Module, ABC):

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
-from evcolor_ros.core.tensors import halve
 from evcolor_ros.synthesis.calibration import TRAITS
+from evcolor_ros.synthesis.fusion import per_pixel
 from evcolor_ros.synthesis.layers import (
     Conv,
     ConvLstm,
@@ -22,12 +22,11 @@ from evcolor_ros.synthesis.layers import (
     Residual,
     Surroundings,
     conv_relu,
-    like,
     separate,
     unfold,
     zeroed,
 )
-from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, luma, warp
+from evcolor_ros.synthesis.light import BLACK_LEVEL, WHITE_LEVEL, enlarge, luma, shrink, warp
 from evcolor_ros.synthesis.method import Anchor, Method, rough_log_error
 from evcolor_ros.synthesis.windows import LINEAR, PLANES
 
@@ -91,11 +90,11 @@ class Network(Method):
         # At full size, only a few weighted sums of the planes are kept. The first is the change in log brightness.
         fitted = pad(anchor.traits[:, None, :LINEAR], (0, PLANES - LINEAR, 0, _MIXES - 1))
         weights = fitted + self.weights + self.weights_head(context).view_as(fitted)
-        mixes = _mix(weights, counts).mul_(anchor.worth)
-        change = _within_range(anchor.log_key + mixes[:, :1]) - anchor.log_key
+        mixes = per_pixel(_mixes, counts, weights.view(-1, _MIXES * PLANES, 1, 1), anchor.worth, anchor.log_key)
+        change = mixes[:, :1]
 
-        events, half_change = halve(counts).mul_(anchor.half_worth).clamp_(-5, 5), halve(change)
-        draft_flow, quarter, eighth = self.generator(anchor, events, half_change, memory, context)
+        half_change = shrink(change)
+        draft_flow, quarter, eighth = self.generator(anchor, shrink(counts), half_change, memory, context)
         if not self.refines:
             return Step(memory._replace(flow=draft_flow), draft_flow, quarter, mixes[:, 1:], change)
         memory, features = self.refiner(anchor, half_change, draft_flow, quarter, eighth, memory, context)
@@ -128,13 +127,13 @@ class Generator(nn.Module):
         self.flow_head = zeroed(Conv(_EIGHTH, 2, 1))
 
     def forward(
-        self, anchor: Anchor, events: Tensor, change: Tensor, memory: Memory, context: Tensor
+        self, anchor: Anchor, counts: Tensor, change: Tensor, memory: Memory, context: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        key = anchor.half[:, :1]
-        carried = _moved(key, memory.flow) - key
-        quarter = self.stem[1](self.stem[0](events, _centred(key), carried, change, change - carried))
+        key = anchor.half_key
+        seen = self.stem[0](counts, anchor.half_worth, key, _moved(key, memory.flow), change, through=_generator_sees)
+        quarter = self.stem[1](seen)
         eighth = self.tune(self.down(quarter), context)
-        eighth = self.recall(eighth, memory.hidden, like(eighth.dtype, (halve(memory.flow) / 16).clamp(-4, 4)))
+        eighth = self.recall(eighth, memory.hidden, per_pixel(_recalled, shrink(memory.flow), interleaved=eighth.dtype))
         eighth = self.up(eighth + interpolate(self.wide(eighth), scale_factor=2))
         motion = enlarge(4 * separate(self.flow_head(eighth)), 2)
         return motion + warp(memory.flow, motion.detach(), 1 / 4), quarter, eighth
@@ -166,9 +165,9 @@ class Refiner(nn.Module):
         memory: Memory,
         context: Tensor,
     ) -> tuple[Memory, Tensor]:
-        key = anchor.half[:, :1]
-        draft, behind = _moved(key, flow.detach()) - key, anchor.half[:, 1:] - key
-        quarter = self.look((quarter + self.stem(draft, draft - change, behind, behind - change)).relu_())
+        key = anchor.half_key
+        seen = self.stem(key, _moved(key, flow), anchor.half_backdrop, change, through=_refiner_sees)
+        quarter = self.look((quarter + seen).relu_())
         mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
         lifted = interpolate(self.lift(torch.cat([mixed + eighth, hidden], dim=1)), scale_factor=2)
         features = self.up(self.tune(quarter + lifted, context))
@@ -186,29 +185,49 @@ class Painter(nn.Module):
         self.choices_head = zeroed(Conv(_FINE, 6 * 4, 1))
 
     def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
-        key = anchor.log_key
         moved = warp(anchor.key, step.memory.flow)
-        changes = luma(moved).log() - key, anchor.log_backdrop - key, step.change
-        seen = self.stem(_centred(key), *(3 * change for change in changes), step.mixes.clamp(-4, 4))
+        seen = self.stem(moved, anchor.log_key, anchor.log_backdrop, step.change, step.mixes, through=_painter_sees)
         seen = interpolate(self.lift(step.features), scale_factor=2).add_(seen)
         choices = unfold(self.choices_head(seen + self.body(seen)))
-        to_moved, to_backdrop, to_events, saturation = (2 * choices[:, :4]).sigmoid_().chunk(4, dim=1)
-        gain, log_error = choices[:, 4:5], choices[:, 5:]
-
-        blend = anchor.key.lerp(moved, to_moved).lerp_(anchor.backdrop, to_backdrop.square())
-        blend_luma = luma(blend)
-        light = _within_range(blend_luma.log().lerp(key + step.change, to_events).add_(gain, alpha=0.5)).exp_()
-        if blend.shape[1] == 3:
-            # The factor lets colour stay whole without the sigmoid having to saturate.
-            colour = (2.2 * saturation).clamp_(max=1.0) * light / blend_luma
-            light = light.addcmul(blend - blend_luma, colour)
-        return light, log_error - 4
+        painted = per_pixel(_blend, choices, anchor.key, moved, anchor.backdrop, anchor.log_key, step.change)
+        return painted[:, :-1], painted[:, -1:]
 
 
-def _mix(weights: Tensor, planes: Tensor) -> Tensor:
-    if torch.compiler.is_compiling():  # Fused, this beats so thin a matrix product on a GPU.
-        return (weights[..., None, None] * planes[:, None]).sum(2)
-    return (weights @ planes.flatten(2)).unflatten(2, planes.shape[2:])
+# The formulas for single pixels. `key`, `moved` and `backdrop` are log lumas, except where they are pictures.
+
+
+def _mixes(counts: Tensor, weights: Tensor, worth: Tensor, key: Tensor) -> list[Tensor]:
+    first, *rest = (worth * (counts * row).sum(1, keepdim=True) for row in weights.split(PLANES, dim=1))
+    return [_within_range(key + first) - key, *rest]
+
+
+def _generator_sees(counts: Tensor, worth: Tensor, key: Tensor, moved: Tensor, change: Tensor) -> list[Tensor]:
+    return [(counts * worth).clamp(-5, 5), _centred(key), moved - key, change, change - (moved - key)]
+
+
+def _recalled(flow: Tensor) -> list[Tensor]:
+    return [(flow / 16).clamp(-4, 4)]
+
+
+def _refiner_sees(key: Tensor, moved: Tensor, backdrop: Tensor, change: Tensor) -> list[Tensor]:
+    return [moved - key, moved - key - change, backdrop - key, backdrop - key - change]
+
+
+def _painter_sees(picture: Tensor, key: Tensor, backdrop: Tensor, change: Tensor, mixes: Tensor) -> list[Tensor]:
+    return [_centred(key), 3 * (luma(picture).log() - key), 3 * (backdrop - key), 3 * change, mixes.clamp(-4, 4)]
+
+
+def _blend(choices: Tensor, held: Tensor, moved: Tensor, backdrop: Tensor, key: Tensor, change: Tensor) -> list[Tensor]:
+    """Three pictures and the events, into the picture and its log error."""
+    *shares, gain, log_error = choices.split(1, dim=1)
+    to_moved, to_backdrop, to_events, saturation = ((2 * share).sigmoid() for share in shares)
+    blend = held.lerp(moved, to_moved).lerp(backdrop, to_backdrop * to_backdrop)
+    blend_luma = luma(blend)
+    light = _within_range(blend_luma.log().lerp(key + change, to_events) + 0.5 * gain).exp()
+    if blend.shape[1] == 3:
+        # The factor lets colour stay whole without the sigmoid having to saturate.
+        light = light + (blend - blend_luma) * ((2.2 * saturation).clamp(max=1.0) * light / blend_luma)
+    return [light, log_error - 4]
 
 
 def _moved(half: Tensor, flow: Tensor) -> Tensor:

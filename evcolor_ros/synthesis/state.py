@@ -146,7 +146,7 @@ class Stepper:
             light = light.lerp(with_exact_brightness(light, anchor, threshold * net), exactness)
 
         visible = 0, slice(None), slice(self._height), slice(self._width)
-        image = np.asarray(cv2.merge(list(to_pixels(light[visible]).expand(3, -1, -1).cpu().numpy())), np.uint8)
+        image = np.ascontiguousarray(to_pixels(light)[visible].permute(1, 2, 0).cpu().numpy())
         if state.keyframe.rig:
             planes = (net.new_zeros(1, 2, *net.shape[2:]) if flow is None else flow)[visible].cpu().numpy()
             image = state.keyframe.rig.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))
