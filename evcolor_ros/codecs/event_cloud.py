@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from evcolor_ros.codecs.messages import CLOUD, Packet, build, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import require
@@ -20,7 +22,7 @@ def is_event_cloud(cloud: Any) -> bool:
 
 def encode_cloud(events: Events, end: Nanoseconds, frame_id: str) -> bytes:
     points = np.empty(len(events), _POINT)
-    points["x"], points["y"], points["age_ns"], points["polarity"] = events.x, events.y, end - events.t, events.polarity
+    _pack(*events.columns, end, points)
     return serialize(
         CLOUD,
         end,
@@ -41,5 +43,18 @@ def decode_cloud(raw: bytes, ros1: bool) -> Packet:
     require(is_event_cloud(cloud), "this point cloud does not hold events (x, y, age_ns, polarity)")
     require(len(cloud.data) % _POINT.itemsize == 0, "an event cloud is damaged")
     points, end = cloud.data.view(_POINT), stamp_of(cloud)
-    t = np.subtract(end, points["age_ns"], dtype=np.int64)
-    return Packet(Events(t, points["x"], points["y"], points["polarity"]), complete_until=end)
+    events = Events.empty(len(points))
+    _unpack(points, end, *events.columns)
+    return Packet(events, complete_until=end)
+
+
+@numba.njit(cache=True, nogil=True)
+def _pack(t: NDArray, x: NDArray, y: NDArray, on: NDArray, end: Nanoseconds, points: NDArray) -> None:
+    for i, point in enumerate(points):
+        point.x, point.y, point.age_ns, point.polarity = x[i], y[i], end - t[i], on[i]
+
+
+@numba.njit(cache=True, nogil=True)
+def _unpack(points: NDArray, end: Nanoseconds, t: NDArray, x: NDArray, y: NDArray, on: NDArray) -> None:
+    for i, point in enumerate(points):
+        t[i], x[i], y[i], on[i] = end - point.age_ns, point.x, point.y, point.polarity > 0

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from evcolor_ros.core.stream import Events, Item, Reset
 
+_LONGEST_TURN_S = 0.05
 _SKIP_FRAMES_AFTER_S = 0.15
 _DROP_INPUT_AFTER_S = 2.0
 
@@ -17,7 +18,8 @@ class Inbox:
         self._stop = stop
         self._queue: queue.SimpleQueue[tuple[float, tuple[int, int], Item]] = queue.SimpleQueue()
         self._size: tuple[int, int] | None = None
-        self._arrived = self._last_put = 0.0
+        self._arrived = self._last_put = self._held_up = 0.0
+        self._idle = threading.Event()
         self.dropped_events = 0
 
     @property
@@ -32,9 +34,15 @@ class Inbox:
     def is_silent(self) -> bool:
         return time.monotonic() - self._last_put > 1
 
+    def await_idle_worker(self) -> None:
+        """Decoding while the worker computes would take the interpreter from it at each of its many small calls."""
+        start = time.monotonic()
+        self._idle.wait(_LONGEST_TURN_S)
+        self._held_up = time.monotonic() - start
+
     def put(self, size: tuple[int, int], item: Item) -> None:
         self._last_put = time.monotonic()
-        self._queue.put((self._last_put, size, item))
+        self._queue.put((self._last_put - self._held_up, size, item))
 
     def sensors(self) -> Iterator[tuple[tuple[int, int], Iterator[Item]]]:
         """Each size that the sensor takes, with what arrives while it lasts. Ends when the node stops."""
@@ -45,8 +53,11 @@ class Inbox:
     def _items(self) -> Iterator[Item]:
         """A new size begins with a Reset, so nothing is lost by ending on it."""
         while not self._stop.is_set():
+            if self._queue.empty():
+                self._idle.set()
             with suppress(queue.Empty):
                 self._arrived, size, item = self._queue.get(timeout=0.1)
+                self._idle.clear()
                 if size != self._size:
                     self._size = size
                     return

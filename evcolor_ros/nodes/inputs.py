@@ -1,5 +1,6 @@
 """Input topics: found by type, subscribed as bytes, and decoded into one stream."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from evcolor_ros.nodes.meters import Meter
 
 _DEPTH = 1000  # Drivers send a thousand packets a second.
 _IMAGE_DEPTH = 30
-_WAKE_PERIOD_S = 0.005
+WAKE_PERIOD_S = 0.005
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ class Inputs:
         frames: bool = True,
         other_camera: bool = False,
         wanted: Callable[[], bool] = lambda: True,
-        wake_period_s: float = _WAKE_PERIOD_S,
+        wake_period_s: float = WAKE_PERIOD_S,
+        await_turn: Callable[[], None] = lambda: None,
     ) -> None:
-        self._node, self._consume, self._wanted = node, consume, wanted
+        self._node, self._consume, self._wanted, self._await_turn = node, consume, wanted, await_turn
         self._frames, self._other_camera = frames, other_camera
         settings = node.declare(InputSettings)
         self._events, self._keyframes = (name and resolve(node, name) for name in (settings.events, settings.keyframes))
@@ -55,7 +57,7 @@ class Inputs:
         self._timeline = Timeline()
         self.decoder: StreamDecoder | None = None
         self.waiting_for: str | None = "looking for topics"
-        self._undecodable = 0
+        self._undecodable, self._gaps = 0, _Gaps()
         self._meter = Meter("events in per second")
         node.meters += [self._meter.read, self._losses]
         node.every(0.2, self._connect)
@@ -73,7 +75,7 @@ class Inputs:
     def _losses(self) -> dict[str, int]:
         return {
             "messages undecodable": self._undecodable,
-            "packets lost": self.decoder.lost_packets if self.decoder else 0,
+            "packets lost": max(self.decoder.lost_packets if self.decoder else 0, self._gaps.missing),
             "stray stamps": self._timeline.strays,
             "duplicate events": self._timeline.duplicates,
         }
@@ -115,20 +117,23 @@ class Inputs:
         if self.decoder:
             for subscription in self._subscriptions.values():
                 self._node.destroy_subscription(subscription)
-            self._subscriptions, self.decoder, self._timeline = {}, None, Timeline()
+            self._subscriptions, self.decoder, self._timeline, self._gaps = {}, None, Timeline(), _Gaps()
 
     def _wake(self, woken_by: str, raw: bytes) -> None:
         """Take all that is waiting. rclpy's executor spends a millisecond on each message that it hands over."""
         if self.decoder is None:
             return
         time.sleep(max(self._woken + self._wake_period_s - time.monotonic(), 0))
+        self._await_turn()
         self._woken = time.monotonic()
         # A frame needs its camera_info, and the events that release a tick need the frame before it.
         events = self.decoder.topics.events
         for topic in sorted(
             self._subscriptions, key=lambda topic: (self._types[topic] != CAMERA_INFO, topic == events)
         ):
-            for message in chain([raw] if topic == woken_by else [], _waiting(self._subscriptions[topic])):
+            for message, number in chain([(raw, None)] * (topic == woken_by), _waiting(self._subscriptions[topic])):
+                if topic == events:
+                    self._gaps.note(number)
                 self._receive(topic, message)
 
     def _receive(self, topic: str, raw: bytes) -> None:
@@ -148,10 +153,22 @@ class Inputs:
                     self._consume(marked)
 
 
-def _waiting(subscription: Any) -> Iterator[bytes]:
+class _Gaps:
+    """Counts the messages that are missing from a publisher's numbering. Not every message's number is known."""
+
+    def __init__(self) -> None:
+        self.missing, self._expected = 0, math.inf
+
+    def note(self, number: int | None) -> None:
+        if number is not None:
+            self.missing += int(max(number - self._expected, 0))
+        self._expected = (self._expected if number is None else number) + 1
+
+
+def _waiting(subscription: Any) -> Iterator[tuple[bytes, int | None]]:
     for _ in range(_DEPTH):
         with subscription.handle:
             taken = subscription.handle.take_message(subscription.msg_type, True)
         if taken is None:
             return
-        yield taken[0]
+        yield taken[0], taken[1].get("publication_sequence_number")

@@ -11,24 +11,22 @@ from importlib.resources import files
 from evcolor_ros.core.errors import exit_on_bad_input
 from evcolor_ros.core.memory import keep_freed_memory
 
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
 
 def run_node(name: str) -> None:
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _SIGNALS:
         signal.signal(number, lambda *_: stop.set())
     _use_our_dds_profile()
     keep_freed_memory()
-    # Idle worker threads of torch would spin, and starve the graph's other nodes.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Idle worker threads of torch would spin for milliseconds, and starve the graph's other nodes.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         with exit_on_bad_input(f"evcolor {name}"):
             _spin(name, stop)
     finally:
-        for number in (
-            signal.SIGINT,
-            signal.SIGTERM,
-            signal.SIGHUP,
-        ):  # Python restores the deadly defaults as it exits.
+        for number in _SIGNALS:  # Python restores the deadly defaults as it exits.
             signal.signal(number, signal.SIG_IGN)
 
 

@@ -23,8 +23,7 @@ from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.compute import Compute
 from evcolor_ros.nodes.facts import CAMERA_SETUP, LIGHT_STATE, follow
-from evcolor_ros.nodes.inbox import Inbox
-from evcolor_ros.nodes.inputs import Inputs
+from evcolor_ros.nodes.feed import Feed
 from evcolor_ros.nodes.outputs import Outputs
 from evcolor_ros.nodes.services import serve
 from evcolor_ros.nodes.snapshots import Snapshots
@@ -52,16 +51,10 @@ class Reconstruction(EvcolorNode):
         self._calibration = Calibration.load(path) if path and path.exists() else None
         self._light, self._camera = follow(self, LIGHT_STATE), follow(self, CAMERA_SETUP)
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
-        self._inbox, self._warm = Inbox(stop), threading.Event()
-        self._inputs: Inputs = Inputs(
-            self,
-            lambda item: self._inbox.put(self._inputs.size, item),
-            frames=False,
-            wanted=self._warm.is_set,
-            wake_period_s=_WAKE_PERIOD_S,
-        )
+        self._feed = Feed(self, frames=False, wake_period_s=_WAKE_PERIOD_S)
         self._snapshots = Snapshots(self)
         self._rig: Rig | None = None
+        self._known: object = None
         self._in_use: Calibration | None = None
         self._reconstructor: Reconstructor | None = None
         self._obstacle: str | None = None
@@ -70,50 +63,43 @@ class Reconstruction(EvcolorNode):
         self.work(self._reconstruct)
 
     def status(self) -> Status:
-        inputs, reconstructor = self._inputs, self._reconstructor
-        if not self._warm.is_set():
-            return Status(OK, "Starting.")
-        if inputs.waiting_for or inputs.decoder is None:
-            return Status(WARN, f"Waiting: {inputs.waiting_for}.")
-        if self._inbox.is_silent:
-            return Status(WARN, f"Nothing is arriving on {inputs.decoder.topics.events}: there is no output.")
+        if empty := self._feed.why_empty():
+            return empty
         if self._light.get("playing") is False:
             return Status(OK, "The light is dark: there is no output.")
-        if reconstructor is None:
+        if (reconstructor := self._reconstructor) is None:
             return Status(ERROR, self._obstacle or "The pattern is not known. Give a pattern or a calibration.")
-        values = {
-            **reconstructor.counts,
-            "events dropped": self._inbox.dropped_events,
-            **reconstructor.readings,
-        }
+        values = {**reconstructor.counts, **reconstructor.readings}
         if reconstructor.halted:
             return Status(ERROR, reconstructor.halted, values)
         if reconstructor.calibration is None:
             return Status(WARN, "Uncalibrated: colour is on preview only. Call the calibrate service.", values)
-        return Status(OK, f"Reconstructing from {inputs.decoder.topics.events}.", values)
+        return Status(OK, f"Reconstructing from {self._feed.topics}.", values)
 
     def _reconstruct(self) -> None:
         self._compute.apply()
         warm_up()
-        self._warm.set()
-        for size, items in self._inbox.sensors():
+        for size, items in self._feed.sensors():
             for item in items:
                 if isinstance(item, Progress):
                     self._keep_up_with_rig(size)
                 self._snapshots.feed(item)
                 if reconstructor := self._reconstructor:
-                    self._feed(reconstructor, item)
+                    self._take(reconstructor, item)
 
-    def _feed(self, reconstructor: Reconstructor, item: Item) -> None:
+    def _take(self, reconstructor: Reconstructor, item: Item) -> None:
         for cycle in reconstructor.cycles.feed(item):
-            if self._inbox.is_behind():
+            if self._feed.inbox.is_behind():
                 reconstructor.counts["cycles skipped"] += 1
             elif picture := reconstructor.picture(cycle):
                 self._publish(picture, calibrated=reconstructor.calibration is not None)
 
     def _keep_up_with_rig(self, size: tuple[int, int]) -> None:
         """Start afresh whenever the pattern, the equipment or the calibration changes."""
-        light, calibration = self._light, self._calibration
+        light, calibration = self._light.copy(), self._calibration
+        if self._known == (known := (size, light, self._camera.copy(), calibration)):
+            return
+        self._known = known
         pattern = Pattern.of(light["pattern"], light["pattern_name"]) if "pattern" in light else self._pattern
         pattern = pattern or (calibration.estimator.rig.pattern if calibration else None)
         if pattern is None:
@@ -134,7 +120,7 @@ class Reconstruction(EvcolorNode):
             self._obstacle = str(error)
 
     def _publish(self, picture: Picture, calibrated: bool) -> None:
-        decoder = self._inputs.decoder
+        decoder = self._feed.inputs.decoder
         intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics()) if decoder else Intrinsics()
         frame = partial(Frame, picture.t, frame_id=self._settings.frame_id, intrinsics=intrinsics)
         if calibrated:
@@ -144,7 +130,7 @@ class Reconstruction(EvcolorNode):
             for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
                 cv2.putText(picture.image, "UNCALIBRATED", (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, thickness)
         self._outputs.offer("preview", lambda: encode_image(frame(picture.image)))
-        self._outputs.meter.note_latency(self._inbox.lag)
+        self._outputs.meter.note_latency(self._feed.inbox.lag)
 
     def _lit_rig(self) -> Rig:
         require(self._light.get("playing") is not False, "The light is dark. Start it first.")

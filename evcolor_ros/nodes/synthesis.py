@@ -10,16 +10,17 @@ from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
 from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.memory import prepare_for_real_time
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.compute import Compute
-from evcolor_ros.nodes.inbox import Inbox
-from evcolor_ros.nodes.inputs import Inputs
+from evcolor_ros.nodes.feed import Feed
 from evcolor_ros.nodes.meters import Meter
 from evcolor_ros.nodes.outputs import Outputs
 from evcolor_ros.synthesis.pipeline import Live, Pipeline, Shot, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
+_HISTORY_BYTES, _BYTES_PER_PIXEL = 128 << 20, 500
 _ADVICE = "Start a camera driver or `ros2 bag play`, or launch with source:=PATH for a recording or source:=sim."
 
 
@@ -43,36 +44,22 @@ class Synthesis(EvcolorNode):
         self._meter = Meter("rate")
         self.meters.append(self._meter.read)
         self._needs_keyframe = self.create_publisher(Bool, "keyframe_needed", 10)
-        self._compute, self._inbox = self.declare(Compute), Inbox(stop)
+        self._compute = self.declare(Compute)
         self._pipeline: Pipeline | None = None
-        self._warm = threading.Event()
-        registered = self._settings.registration is not None
-        self._inputs: Inputs = Inputs(
-            self,
-            lambda item: self._inbox.put(self._inputs.size, item),
-            other_camera=registered,
-            wanted=self._warm.is_set,
-        )
+        self._feed = Feed(self, other_camera=self._settings.registration is not None)
         self.work(self._synthesize)
 
     def status(self) -> Status:
-        inputs, pipeline = self._inputs, self._pipeline
-        if not self._warm.is_set():
+        if empty := self._feed.why_empty(_ADVICE):
+            return empty
+        if (pipeline := self._pipeline) is None:
             return Status(OK, "Starting.")
-        if inputs.waiting_for or inputs.decoder is None:
-            return Status(WARN, f"Waiting: {inputs.waiting_for}. {'' if inputs.is_directed else _ADVICE}".strip())
-        topics = inputs.decoder.topics
-        if pipeline is None or self._inbox.is_silent:
-            return Status(WARN, f"Nothing is arriving on {topics.events} or {topics.keyframes}: there is no output.")
-        values: dict[str, object] = {
-            **pipeline.counts,
-            "events dropped": self._inbox.dropped_events,
-        }
+        values: dict[str, object] = {**pipeline.counts}
         if sensor := pipeline.synthesizer.sensor():
             values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
         if not pipeline.counts["keyframes"]:
-            return Status(WARN, f"Waiting for a key-frame on {topics.keyframes}.", values)
-        working = f"Synthesizing from {topics.events} and {topics.keyframes}."
+            return Status(WARN, f"Waiting for a key-frame. Listening to {self._feed.topics}.", values)
+        working = f"Synthesizing from {self._feed.topics}."
         return Status(ERROR if pipeline.halted else OK, pipeline.halted or working, values)
 
     def _change(self, settings: SynthesisSettings) -> None:
@@ -83,17 +70,17 @@ class Synthesis(EvcolorNode):
     def _synthesize(self) -> None:
         self._compute.apply()
         warm_up(self._settings)
-        self._warm.set()
-        live = Live(round(self._live.max_keyframe_age * SECOND), self._inbox.is_behind)
-        for size, items in self._inbox.sensors():
+        live = Live(round(self._live.max_keyframe_age * SECOND), self._feed.inbox.is_behind)
+        for size, items in self._feed.sensors():
             warm_up(self._settings, size)
+            prepare_for_real_time(_HISTORY_BYTES + _BYTES_PER_PIXEL * min(size[0] * size[1], self._settings.max_pixels))
             pipeline = self._pipeline = Pipeline(size, self._settings, live)
             for shot in pipeline.run(items):
                 self._publish(pipeline, shot)
 
     def _publish(self, pipeline: Pipeline, shot: Shot) -> None:
         self._outputs.send(picture_messages(shot.frame, "rgb"))
-        self._outputs.meter.note_latency(self._inbox.lag)
+        self._outputs.meter.note_latency(self._feed.inbox.lag)
         self._meter.count("rate")
         self._meter.count("inference ms per second", 1000 * shot.seconds)
         self._needs_keyframe.publish(Bool(data=shot.needs_keyframe))

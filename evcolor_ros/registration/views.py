@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import cv2
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -58,9 +59,7 @@ class Views:
     def to_box(self, planes: NDArray[Any], *, extend: bool) -> NDArray[Any]:
         """In the box's corners, which the event camera may not see, the result is zero unless `extend` is set."""
         if self._merely_binned:
-            return np.ascontiguousarray(
-                cv2.resize(planes, None, fx=self._binning, fy=self._binning)[self.box]
-            )  # Far faster.
+            return cv2.resize(planes, None, fx=self._binning, fy=self._binning)[self.box]  # Far faster.
         return sample(planes, self._nearest if extend else self._seen, extend=extend)
 
     def to_frames(self, plane: Floats) -> Floats:
@@ -95,12 +94,12 @@ class RigKeyframe:
         like_moved, like_held = _likeness(result, moved_view), _likeness(result, held_view)
         moving = like_moved / (like_moved + like_held)
         new = _NEITHER / (_NEITHER + like_moved + like_held)
-        base = _blend(picture[views.box], moved, views.to_box(moving, extend=True))
-        missing = result - _blend(held_view, moved_view, moving) * (1 - new[..., None])
+        missing = np.subtract(
+            result, _blend(held_view, moved_view, moving, new, np.zeros(result.shape, "f4")), dtype="f4"
+        )
 
-        kept = cv2.cvtColor(1 - views.to_box(new, extend=False), cv2.COLOR_GRAY2RGB)
-        total = cv2.accumulateProduct(base.astype(np.float32), kept, views.to_box(missing, extend=False))
-        picture[views.box] = cv2.convertScaleAbs(np.maximum(total, 0, out=total))
+        shares = views.to_box(moving, extend=True), views.to_box(new, extend=False)
+        picture[views.box] = _blend(picture[views.box], moved, *shares, views.to_box(missing, extend=False))
         return picture
 
 
@@ -109,8 +108,20 @@ def _likeness(a: Image, b: Image) -> Floats:
     return np.asarray(1 / np.square(cv2.blur(difference * difference, (3, 3)) + 4), np.float32)
 
 
-def _blend(a: Image, b: Image, share_of_b: Floats) -> Image:
-    return np.asarray(cv2.blendLinear(a, b, 1 - share_of_b, share_of_b), np.uint8)
+@numba.njit("u1[:, :, ::1](u1[:, :, :], u1[:, :, :], f4[:, :], f4[:, :], f4[:, :, :])", cache=True, nogil=True)
+def _blend(held: Image, moved: Image, moving: Floats, new: Floats, added: Floats) -> Image:
+    """The blend of two RGB pictures, less the share that is `new`, plus `added`."""
+    out, one, packed = np.empty(held.shape, np.uint8), np.float32(1), np.ascontiguousarray
+    for y in range(len(held)):
+        a, b, plus, row = packed(held[y]).ravel(), packed(moved[y]).ravel(), packed(added[y]).ravel(), out[y].ravel()
+        shares, news = packed(moving[y]), packed(new[y])
+        for x in range(len(shares)):
+            of_a, of_b = (one - shares[x]) * (one - news[x]), shares[x] * (one - news[x])
+            for channel in range(3):
+                i = 3 * x + channel
+                level = np.float32(a[i]) * of_a + np.float32(b[i]) * of_b + plus[i] + np.float32(0.5)
+                row[i] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+    return out
 
 
 def _box_within(mask: NDArray[np.bool_]) -> tuple[int, int, int, int]:

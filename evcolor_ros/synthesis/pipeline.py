@@ -206,12 +206,15 @@ def warm_up(settings: SynthesisSettings, size: tuple[int, int] | None = None) ->
     """
     if settings.registration:
         Registration.load(settings.registration)
-    synthesizer = _synthesizer(size or (16, 16), replace(settings, registration=None))
     y, x = np.indices((48, 48), np.uint16).reshape(2, -1)
-    for t in (0, 2):
-        synthesizer.add_keyframe(np.zeros((synthesizer.height, synthesizer.width, 3), np.uint8), t)
-        synthesizer.add_events(Events(np.full(len(x), t + 1), x, y, x % 12 < 6))
-    synthesizer.render(3)
+    # Grey and colour, a binned sensor, a still part and an old key-frame each have kernels of their own.
+    for channels in [(3,)] if size else [(3,), ()]:
+        max_pixels = settings.max_pixels if size else 200**2
+        synthesizer = _synthesizer(size or (256, 256), replace(settings, registration=None, max_pixels=max_pixels))
+        for t in (0, 2):
+            synthesizer.add_keyframe(np.zeros((synthesizer.height, synthesizer.width, *channels), np.uint8), t)
+            synthesizer.add_events(Events(np.full(len(x), t + 1), x, y, x % 12 < 6))
+        synthesizer.render(3 if size else 2 * SECOND)
 
 
 def _synthesizer(size: tuple[int, int], settings: SynthesisSettings) -> Synthesizer:
