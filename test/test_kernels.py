@@ -59,6 +59,16 @@ def test_a_compiled_formula_gives_what_torch_gives(size, interleaved):
     assert compiled.stride(1) == (1 if interleaved else size[0] * size[1])
 
 
+def test_any_number_of_threads_gives_the_same_result():
+    picture, flow, results, before = torch.rand(1, 3, 200, 208), torch.randn(1, 2, 50, 52), [], torch.get_num_threads()
+    for threads in (1, 3, before):
+        torch.set_num_threads(threads)
+        with torch.inference_mode():
+            results.append(to_pixels(kernels.halve(warp(picture, flow))))
+    assert torch.equal(results[0], results[1])
+    assert (results[1].int() - to_pixels(avg_pool2d(warp(picture, flow), 2))).abs().max() <= 1
+
+
 @torch.inference_mode()
 def test_a_compiled_formula_refuses_inputs_of_unlike_size():
     with pytest.raises(AssertionError):
@@ -85,7 +95,7 @@ def test_the_history_counts_any_window_however_its_blocks_fall(packets, forgotte
     with patch("evcolor_ros.synthesis.history._BLOCK", 8):
         history = EventHistory(np.ones((1, 41), bool), 41)
         for times in packets:
-            history.add(events_at(times, x=np.array(times, int), y=0))
+            history.add(events_at(times, x=np.array(times, int), y=np.zeros(len(times), int)))
     history.forget(forgotten)
     planes, bounds = np.ones((PLANES, 1, 41), np.float32), np.arange(PLANES)[:, None] * [2, 3] + [0, 5]
     history.count(bounds, planes)

@@ -93,10 +93,9 @@ class RigKeyframe:
         # Detail comes from where the result resembles the key-frame: moved, unmoved, or neither.
         like_moved, like_held = _likeness(result, moved_view), _likeness(result, held_view)
         moving = like_moved / (like_moved + like_held)
-        new = _NEITHER / (_NEITHER + like_moved + like_held)
-        missing = np.subtract(
-            result, _blend(held_view, moved_view, moving, new, np.zeros(result.shape, "f4")), dtype="f4"
-        )
+        new = np.divide(_NEITHER, _NEITHER + like_moved + like_held, dtype="f4")
+        explained = _blend(held_view, moved_view, moving, new, np.zeros(result.shape, np.float32))
+        missing = np.subtract(result, explained, dtype=np.float32)
 
         shares = views.to_box(moving, extend=True), views.to_box(new, extend=False)
         picture[views.box] = _blend(picture[views.box], moved, *shares, views.to_box(missing, extend=False))

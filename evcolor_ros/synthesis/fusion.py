@@ -19,11 +19,12 @@ from torch import Tensor
 
 from evcolor_ros.synthesis import kernels
 from evcolor_ros.synthesis.formula import Operation, trace
+from evcolor_ros.synthesis.threads import Team, share_out, team
 
 Formula = Callable[..., Sequence[Tensor]]
 """From float32 NCHW tensors of one size, or of one pixel that stands for all, to stacks of channels."""
 
-_LANES = 16
+_LANES, _PART = 16, 8192
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(ir.IntType(32), _LANES)
 _BITS = {torch.float32: 32, torch.bfloat16: 16, torch.uint8: 8}
 
@@ -38,7 +39,7 @@ def per_pixel(formula: Formula, *inputs: Tensor, interleaved: torch.dtype | None
     loop, channels = _compile(formula, tuple((tensor.shape, tensor.dtype) for tensor in inputs), interleaved)
     layout = torch.channels_last if interleaved else torch.contiguous_format
     out = torch.empty((1, channels, *size), dtype=interleaved or torch.float32, memory_format=layout)
-    loop(size.numel(), out.data_ptr(), tuple(tensor.data_ptr() for tensor in inputs))
+    loop(team(), size.numel(), out.data_ptr(), tuple(tensor.data_ptr() for tensor in inputs))
     return out
 
 
@@ -56,12 +57,17 @@ def _compile(
 
 @cache
 def _loop(recipe: str) -> Any:
-    def loop(pixels: int, out: int, inputs: tuple[int, ...]) -> None:
-        for start in range(0, pixels, _LANES):
-            _lanes(recipe, min(start, pixels - _LANES), pixels, out, inputs)  # type: ignore[call-arg]
+    def loop(threads: Team, pixels: int, out: int, inputs: tuple[int, ...]) -> None:
+        share_out(threads, _part, (pixels + _PART - 1) // _PART, (recipe, pixels, out, inputs))
 
     loop.__qualname__ = f"loop_{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"  # Names its file in Numba's cache.
     return numba.njit(cache=True, nogil=True)(loop)
+
+
+@numba.njit
+def _part(part: int, recipe: str, pixels: int, out: int, inputs: tuple[int, ...]) -> None:
+    for start in range(part * _PART, min((part + 1) * _PART, pixels), _LANES):
+        _lanes(recipe, min(start, pixels - _LANES), pixels, out, inputs)  # type: ignore[call-arg]
 
 
 @intrinsic(prefer_literal=True)

@@ -1,6 +1,7 @@
 """The recent events, kept in time order so that any window can be counted again."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.synthesis.kernels import Floats
+from evcolor_ros.synthesis.threads import Team, share_out, team
 from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
 
 _BLOCK = 1 << 18
@@ -88,7 +91,7 @@ class EventHistory:
         parts = [(block.codes, block.after(windows)) for block in blocks] or [(_NO_CODES, np.zeros_like(windows))]
         past = flat[:0] if start is None else start.reshape(len(start), -1)
         for index, (codes, spans) in enumerate(parts):
-            _count(codes, spans, OFF_WEIGHTS, past, flat, index == 0)
+            _count(team(), codes, spans, past, flat, index == 0)
 
     def _sort_from(self, earliest: Nanoseconds, added: int) -> None:
         """Put the events just added in their places, which may lie in earlier blocks."""
@@ -128,21 +131,20 @@ def _append(
 
 
 @numba.njit(cache=True, nogil=True)
-def _count(
-    codes: NDArray[np.uint32],
-    spans: NDArray[np.int64],
-    off_weights: NDArray[np.float32],
-    start: NDArray[np.float32],
-    planes: NDArray[np.float32],
-    fill: bool,
+def _count(threads: Team, *arguments: Any) -> None:
+    share_out(threads, _count_plane, PLANES, arguments)
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_plane(
+    plane: int, codes: NDArray[np.uint32], spans: NDArray[np.int64], start: Floats, planes: Floats, fill: bool
 ) -> None:
-    for plane in range(PLANES):
-        counts, off, span = planes[plane], off_weights[plane], codes[spans[plane, 0] : spans[plane, 1]]
-        # Each plane is filled just before it is counted into, while it is still in the cache.
-        if fill and plane < len(start):
-            for i in range(len(counts)):
-                counts[i] = start[plane, i]
-        elif fill:
-            counts[:] = 0
-        for i in range(len(span)):
-            counts[np.uint64(span[i] >> 1)] += off + (np.float32(1) - off) * np.float32(span[i] & 1)
+    counts, off, span = planes[plane], OFF_WEIGHTS[plane], codes[spans[plane, 0] : spans[plane, 1]]
+    # Each plane is filled just before it is counted into, while it is still in the cache.
+    if fill and plane < len(start):
+        for i in range(len(counts)):
+            counts[i] = start[plane, i]
+    elif fill:
+        counts[:] = 0
+    for i in range(len(span)):
+        counts[np.uint64(span[i] >> 1)] += off + (np.float32(1) - off) * np.float32(span[i] & 1)

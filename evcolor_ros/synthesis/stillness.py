@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from evcolor_ros.synthesis.threads import Team, share_out, team
 from evcolor_ros.synthesis.windows import LINEAR, NET
 
 BLOCK = 16
@@ -41,7 +42,7 @@ class Stirring(NamedTuple):
 
     def after(self, planes: NDArray[np.float32]) -> "Stirring":
         evidence, scores, density = self.evidence.copy(), np.empty_like(self.ever), np.empty_like(self.ever)
-        _weigh(planes, evidence, scores, density)
+        _weigh(team(), planes, evidence, scores, density)
         now = np.asarray(cv2.dilate(((scores - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL)).clip(0, 1), _REACH), np.float32)
         # When the camera itself moves, the blank parts of the picture move along.
         now = np.ones_like(now) if now.mean() > _MOSTLY else now
@@ -55,43 +56,46 @@ def spread(blocks: Blocks) -> NDArray[np.float32]:
     return np.asarray(cv2.resize(blocks, None, fx=BLOCK, fy=BLOCK, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _weigh(planes: NDArray[np.float32], evidence: Blocks, scores: Blocks, density: Blocks) -> None:
-    # A row of blocks at a time, summed down the columns first, which vectorises.
-    width, one = planes.shape[2], np.float32(1)
-    signs, sums = np.zeros((BLOCK, width + 1), np.float32), np.empty((6, width), np.float32)
-    fired, net, net_squared, likeness, variance, power = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
-    for row in range(len(scores)):
-        sums[:] = 0
-        for y in range(BLOCK):
-            at, line = row * BLOCK + y, signs[y]
-            a, b, c, total = planes[LINEAR, at], planes[LINEAR + 1, at], planes[LINEAR + 2, at], planes[NET, at]
-            for x in range(width):
-                line[x] = min(max(a[x] + b[x] + c[x], -one), one)
-                fired[x] += line[x]
-            for x in range(width):
-                net[x] += total[x]
-                net_squared[x] += total[x] * total[x]
-        for left in range(0, width, BLOCK):
-            fired[left : left + BLOCK] = fired[left : left + BLOCK].sum() / BLOCK**2
-        for y in range(BLOCK - 1):
-            line, beside, under = signs[y], signs[y, 1:], signs[y + 1]
-            for x in range(width):
-                here = line[x] - fired[x]
-                right, below = here * (beside[x] - fired[x]), here * (under[x] - fired[x])
-                likeness[x] += right + below
-                variance[x] += right * right + below * below
-                power[x] += here * here
+@numba.njit(cache=True, nogil=True)
+def _weigh(threads: Team, planes: NDArray[np.float32], evidence: Blocks, scores: Blocks, density: Blocks) -> None:
+    share_out(threads, _weigh_row, len(scores), (planes, evidence, scores, density))
 
-        for column in range(scores.shape[1]):
-            left, inner = column * BLOCK, slice(column * BLOCK, (column + 1) * BLOCK - 1)
-            share = density[row, column] = power[inner].sum() / BLOCK**2
-            chance = 2 * share * BLOCK**2 * (_CHANCE_LIKENESS + 0.3 * share)
-            excess = 0.9 * evidence[0, row, column] + likeness[inner].sum() - chance
-            evidence[0, row, column] = max(excess, 0)
-            evidence[1, row, column] = (0.81 * evidence[1, row, column] + variance[inner].sum()) * (excess > 0)
-            scores[row, column] = 1.5 * excess / np.sqrt(evidence[1, row, column] + 1)
-            # A change of light has no edges, but it fires all pixels far more evenly than chance would.
-            mean = net[left : left + BLOCK].sum() / BLOCK**2
-            if abs(mean) > 0.6 and net_squared[left : left + BLOCK].sum() / BLOCK**2 - mean**2 < 0.5 * abs(mean):
-                scores[row, column] = _CERTAIN
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _weigh_row(row: int, planes: NDArray[np.float32], evidence: Blocks, scores: Blocks, density: Blocks) -> None:
+    # A row of blocks is summed down the columns first, which vectorises.
+    width, one = planes.shape[2], np.float32(1)
+    signs, sums = np.zeros((BLOCK, width + 1), np.float32), np.zeros((6, width), np.float32)
+    fired, net, net_squared, likeness, variance, power = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for y in range(BLOCK):
+        at, line = row * BLOCK + y, signs[y]
+        a, b, c, total = planes[LINEAR, at], planes[LINEAR + 1, at], planes[LINEAR + 2, at], planes[NET, at]
+        for x in range(width):
+            line[x] = min(max(a[x] + b[x] + c[x], -one), one)
+            fired[x] += line[x]
+        for x in range(width):
+            net[x] += total[x]
+            net_squared[x] += total[x] * total[x]
+    for left in range(0, width, BLOCK):
+        fired[left : left + BLOCK] = fired[left : left + BLOCK].sum() / BLOCK**2
+    for y in range(BLOCK - 1):
+        line, beside, under = signs[y], signs[y, 1:], signs[y + 1]
+        for x in range(width):
+            here = line[x] - fired[x]
+            right, below = here * (beside[x] - fired[x]), here * (under[x] - fired[x])
+            likeness[x] += right + below
+            variance[x] += right * right + below * below
+            power[x] += here * here
+
+    for column in range(scores.shape[1]):
+        left, inner = column * BLOCK, slice(column * BLOCK, (column + 1) * BLOCK - 1)
+        share = density[row, column] = power[inner].sum() / BLOCK**2
+        chance = 2 * share * BLOCK**2 * (_CHANCE_LIKENESS + 0.3 * share)
+        excess = 0.9 * evidence[0, row, column] + likeness[inner].sum() - chance
+        evidence[0, row, column] = max(excess, 0)
+        evidence[1, row, column] = (0.81 * evidence[1, row, column] + variance[inner].sum()) * (excess > 0)
+        scores[row, column] = 1.5 * excess / np.sqrt(evidence[1, row, column] + 1)
+        # A change of light has no edges, but it fires all pixels far more evenly than chance would.
+        mean = net[left : left + BLOCK].sum() / BLOCK**2
+        if abs(mean) > 0.6 and net_squared[left : left + BLOCK].sum() / BLOCK**2 - mean**2 < 0.5 * abs(mean):
+            scores[row, column] = _CERTAIN
