@@ -2,10 +2,13 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 
 import av
 import numpy as np
 import pytest
+
+from evcolor_ros.cli.workers import local_workers
 
 
 @pytest.fixture
@@ -32,6 +35,24 @@ def test_a_batch_carries_on_past_a_bad_file_and_resumes_once_it_is_mended(bags, 
     assert "1 done, 2 done before" in evcolor(*command, "--resume")
     assert [frames(tmp_path / f"out/{name}.mp4") for name in "abc"] == [7] * 3
     assert (tmp_path / "out/b.mp4").stat().st_mtime_ns == made
+
+
+def test_resuming_does_not_take_what_other_settings_made_for_finished(bags, drive_bag, evcolor, refusal, tmp_path):
+    command = "synthesize", *bags[:2], "--jobs", 1, "--method", "hold", "--out", tmp_path / "out", "--overwrite"
+    evcolor(*command, "--rate", 2)
+    bags[0].unlink()
+    refusal(*command, "--rate", 4)
+    bags[0].symlink_to(drive_bag)
+    assert "1 done, 1 done before" in evcolor(*command, "--rate", 4, "--resume")
+    assert frames(tmp_path / "out/a.mp4") == 7
+
+
+def test_a_batch_carries_on_past_a_crash(tmp_path):
+    job = partial(exec, "import os; os._exit(1) if path == 'b' else open(path, 'w').close()")
+    with local_workers(1, 3) as workers:
+        futures = [workers.submit(job, {"path": "b" if name == "b" else tmp_path / name}) for name in "abc"]
+        assert [bool(future.exception()) for future in futures] == [False, True, False]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
 
 
 def test_evaluate_takes_many_recordings(bags, evcolor, tmp_path):

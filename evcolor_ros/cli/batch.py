@@ -1,22 +1,16 @@
 """One command over many recordings: in parallel, here or on a Dask cluster, and resumable."""
 
 import json
-import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.errors import require
 from evcolor_ros.core.output import SCRATCH, require_apart
-
-Job = Callable[[Path, Path | None], str]
-"""Turns a recording into an output, and says what it did. It must be picklable."""
 
 _LEDGER = "batch.json"
 
@@ -37,18 +31,26 @@ class Batch:
 def run_batch(
     job: "partial[str]", recordings: Sequence[Path], out: Path | None, suffix: str, batch: Batch, overwrite: bool
 ) -> None:
-    """One recording's output is `out`. Those of several go into it, each under its recording's name."""
+    """`job` turns a recording into an output, and says what it did. It must be picklable.
+
+    One recording's output is `out`. Those of several go into it, each under its recording's name.
+    """
     require(recordings, "Name at least one recording.")
     if len(recordings) == 1 and not (batch.cluster or batch.resume):
         print(job(recordings[0], out))
         return
     require(out or not batch.resume, "There is nothing to resume without --out.")
     outputs = {path: out and out / f"{name}{suffix}" for path, name in zip(recordings, _names(recordings), strict=True)}
-    if out:
-        _open_ledger(out, recordings, {**job.keywords, "overwrite": None, "suffix": suffix}, batch.resume, overwrite)
-    todo = {path: output for path, output in outputs.items() if not (batch.resume and output and output.exists())}
+    settings = {**job.keywords, "overwrite": None, "suffix": suffix}
+    begun = _open_ledger(out, recordings, settings, batch.resume, overwrite) if out else 0
+    todo = {path: output for path, output in outputs.items() if not (batch.resume and _written(output) >= begun)}
     failures = 0
-    with _executor(batch, len(todo)) as executor:
+
+    from concurrent.futures import as_completed
+
+    from evcolor_ros.cli.workers import cluster, local_workers
+
+    with cluster(batch.cluster) if batch.cluster else local_workers(batch.jobs, len(todo)) as executor:
         futures = {
             executor.submit(job, _anywhere(path), output and output.absolute()): path for path, output in todo.items()
         }
@@ -78,8 +80,8 @@ def _names(recordings: Sequence[Path]) -> list[str]:
     return [name.replace(".", "_") for name in names]
 
 
-def _open_ledger(out: Path, recordings: Sequence[Path], settings: object, resume: bool, overwrite: bool) -> None:
-    """Outputs appear whole or not at all, so the ledger need only say how they were made."""
+def _open_ledger(out: Path, recordings: Sequence[Path], settings: object, resume: bool, overwrite: bool) -> int:
+    """Outputs appear whole or not at all, so the ledger need only say how they were made, and since when."""
     require(not out.suffix and not out.is_file(), f"With several recordings, --out is a folder, not {out}.")
     for recording in recordings:
         require_apart(recording, out)
@@ -92,43 +94,16 @@ def _open_ledger(out: Path, recordings: Sequence[Path], settings: object, resume
             not used or (overwrite and not resume),
             f"{out} is not empty. Choose another, or give --resume or --overwrite.",
         )
-    out.mkdir(parents=True, exist_ok=True)
-    ledger.write_text(text)
+        out.mkdir(parents=True, exist_ok=True)
+        ledger.write_text(text)
+    return _written(ledger)
+
+
+def _written(path: Path | None) -> int:
+    """When a file was written, or the oldest in a folder. 0 if there is none."""
+    files = [] if path is None else [path, *path.glob("*")]
+    return min((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)
 
 
 def _plain(value: object) -> object:
     return str(value) if isinstance(value, Path) else vars(value)
-
-
-@contextmanager
-def _executor(batch: Batch, tasks: int) -> Iterator[Executor]:
-    if batch.cluster:
-        from distributed import Client
-
-        try:
-            client = Client(batch.cluster, timeout=10)
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {batch.cluster}.") from error
-        with client:
-            yield client.get_executor(pure=False)
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    cores = len(os.sched_getaffinity(0))
-    workers = max(min(batch.jobs or cores, tasks), 1)
-    pool = ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), _start_worker, (max(cores // workers, 1),)
-    )
-    try:
-        yield pool
-    except KeyboardInterrupt:
-        for child in multiprocessing.active_children():
-            child.terminate()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(threads: int) -> None:
-    os.environ |= {"OMP_NUM_THREADS": str(threads), "TQDM_DISABLE": "1"}
