@@ -3,9 +3,11 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,11 +20,14 @@ from evcolor_ros import open_recording
 COMMAND = sys.executable, "-m", "evcolor_ros"
 
 
-@pytest.mark.parametrize("suffix", [".bag", ".mcap"])
+@pytest.mark.parametrize("suffix", [".bag", ".mcap", ".db3"])
 def test_a_cut_bag_gives_what_came_before_the_cut_and_says_so(drive_bag, evcolor, tmp_path, caplog, suffix):
     whole = drive_bag
     if suffix == ".mcap":
         evcolor("convert", drive_bag, "--out", whole := tmp_path / "whole.mcap")
+    elif suffix == ".db3":
+        evcolor("convert", drive_bag, "--out", tmp_path / "whole")
+        whole = tmp_path / "whole/whole.db3"
     (cut := tmp_path / f"cut{suffix}").write_bytes(whole.read_bytes()[: whole.stat().st_size * 6 // 10])
     kept, full = (Drive.of(open_recording(path)) for path in (cut, whole))
     assert 0.5 < len(kept.events) / len(full.events) < 0.7
@@ -51,6 +56,19 @@ def test_a_full_disk_spares_the_earlier_output(drive_bag, tmp_path, name):
     )
     assert (run.returncode, run.stderr.count("\n")) == (1, 1), run.stderr
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [(name, b"earlier")]
+
+
+def test_a_recorder_finishes_its_bag_before_the_disk_is_full(ros, drive, drive_bag, tmp_path):
+    ros.run("player", source=drive_bag, loop="true")
+    recorder = ros.run("recorder", out=tmp_path / "run", min_free_mb=shutil.disk_usage(tmp_path).free // 10**6 - 400)
+    ros.until(lambda: int(ros.values("recorder").get("messages", 0)) > 100)
+    with tempfile.TemporaryFile(dir=tmp_path) as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, 800 * 10**6)
+        assert recorder.wait() == 1
+    assert "left on the disk" in recorder.output
+    recording = open_recording(tmp_path / "run")
+    assert len(Drive.of(recording).frames) > 5
+    assert recording.reader.damage is None
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,23 +1,31 @@
 """Nodes started in any order, killed, overloaded and reconfigured."""
 
+import os
 import signal
+import threading
 import time
 from dataclasses import replace
+from itertools import count, islice
 
 import numpy as np
 import pytest
-from streams import EPOCH, MS, SECOND, psnr
+from streams import EPOCH, MS, SECOND, events_at, psnr
 
 pytest.importorskip("rclpy")
 
+from rclpy.qos import qos_profile_sensor_data
 from ros_bench import picture, stamp
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Bool
 
+from evcolor_ros import Progress, Reset
+from evcolor_ros.codecs.event_cloud import encode_cloud
+from evcolor_ros.nodes.inbox import Inbox
 
-def fresh(ros, frames, count=10):
+
+def fresh(ros, frames, wanted=10):
     frames.clear()
-    ros.until(lambda: len(frames) >= count)
+    ros.until(lambda: len(frames) >= wanted)
     return list(frames)
 
 
@@ -101,14 +109,27 @@ def test_an_overloaded_node_sheds_the_oldest_frames_and_counts_them(ros, drive_b
     assert int(ros.values("synthesis")["frames"]) > 10
 
 
+@pytest.mark.skipif(os.environ.get("ROS_DISTRO") == "humble", reason="its rclpy does not number messages")
+def test_clouds_that_the_transport_lost_are_counted(ros):
+    node = ros.run("synthesis", events="/events")
+    publisher, stamps = ros.node.create_publisher(PointCloud2, "/events", qos_profile_sensor_data), count(EPOCH, MS)
+
+    def lost_after(clouds):
+        for t in islice(stamps, clouds):
+            publisher.publish(encode_cloud(events_at([t]), t, "camera"))
+        return int(ros.values("synthesis").get("packets lost", 0))
+
+    ros.until(publisher.get_subscription_count)
+    for _ in range(10):
+        lost_after(5)
+        ros.pause(0.1)
+    node.child.send_signal(signal.SIGSTOP)
+    lost_after(3000)
+    node.child.send_signal(signal.SIGCONT)
+    ros.until(lambda: 1000 < lost_after(5) < 4000)
+
+
 def test_input_that_has_waited_too_long_is_dropped_and_counted(monkeypatch):
-    import threading
-
-    from streams import events_at
-
-    from evcolor_ros import Progress, Reset
-    from evcolor_ros.nodes.inbox import Inbox
-
     inbox, now = Inbox(threading.Event()), time.monotonic()
     for item in (Reset(), events_at([1, 2, 3])):
         inbox.put((8, 8), item)

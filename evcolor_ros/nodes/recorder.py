@@ -1,5 +1,6 @@
 """Records any camera's events and frames into a ROS 2 bag that needs no custom message package."""
 
+import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ class RecorderSettings:
     """An .mcap file, or a name with no suffix for an SQLite bag folder. It must not exist."""
     other_camera: bool = False
     """Prefer a separate camera's frames."""
+    min_free_mb: int = 100
+    """Recording stops with so little room left on the disk, while the bag can still be finished."""
 
 
 class Recorder(EvcolorNode):
@@ -26,7 +29,7 @@ class Recorder(EvcolorNode):
         settings = self.declare(RecorderSettings)
         if settings.out is None:
             raise InputError("There is nowhere to record to. Set the parameter out to an .mcap file.")
-        self._out, self._messages = settings.out, 0
+        self._out, self._min_free_mb, self._messages = settings.out, settings.min_free_mb, 0
         self._inputs = Inputs(self, self._consume, other_camera=settings.other_camera)
         self._encoder: StreamEncoder | None = None
         require_bag_name(settings.out, overwrite=False)
@@ -52,6 +55,8 @@ class Recorder(EvcolorNode):
             self._write(message)
             self._messages += 1
         encoder.size = self._inputs.size
+        if shutil.disk_usage(self._out.resolve().parent).free < self._min_free_mb * 10**6:
+            self.fail(InputError(f"Under {self._min_free_mb} MB are left on the disk, so {self._out} ends here."))
 
     def _finish(self) -> None:
         self._consume(Reset())

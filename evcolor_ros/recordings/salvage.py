@@ -1,10 +1,11 @@
 """Bags that were cut short. They have lost their index, so their records are read one by one until they give out."""
 
 import io
+import sqlite3
 import struct
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,7 +15,6 @@ from rosbags.typesys.msg import normalize_msgtype
 
 from evcolor_ros.codecs.messages import Message
 
-_ROS1_MAGIC, _MCAP_MAGIC = b"#ROSBAG V2.0\n", b"\x89MCAP0\r\n"
 _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 3, 4, 5, 6
 
 
@@ -42,7 +42,11 @@ class Salvage:
         return ((wanted[topic], t, raw) for topic, _, t, raw in self._messages() if topic in wanted)
 
     def _messages(self) -> Iterator[Message]:
-        walks: dict[bytes, Callable[[BinaryIO, dict], Iterator[Message]]] = {_ROS1_MAGIC: _ros1, _MCAP_MAGIC: _mcap}
+        walks: dict[bytes, Callable[[BinaryIO, dict], Iterator[Message]]] = {
+            b"#ROSBAG V2.0\n": _ros1,
+            b"\x89MCAP0\r\n": _mcap,
+            b"SQLite format 3\0": _sqlite,
+        }
         with self._path.open("rb") as file, suppress(Exception):  # What is cut off can fail in any way.
             for magic, walk in walks.items():
                 file.seek(0)
@@ -89,6 +93,15 @@ def _mcap(file: BinaryIO, known: dict) -> Iterator[Message]:
         elif kind == _MESSAGE:
             (topic, msgtype), (t,) = known[_CHANNEL, number], struct.unpack("<2xQ8x", record.read(18))
             yield Message(topic, msgtype, t, record.read())
+
+
+def _sqlite(file: BinaryIO, topics: dict) -> Iterator[Message]:
+    with closing(sqlite3.connect(f"{Path(file.name).absolute().as_uri()}?immutable=1", uri=True)) as database:
+        database.execute("PRAGMA writable_schema = ON")  # Else SQLite refuses a file shorter than its header says.
+        topics |= {number: rest for number, *rest in database.execute("SELECT id, name, type FROM topics")}
+        for number, t, raw in database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id"):
+            topic, msgtype = topics[number]
+            yield Message(topic, msgtype, t, raw)
 
 
 def _read(file: BinaryIO, size: int) -> bytes:
