@@ -91,7 +91,7 @@ def pngs(folder):
 
 
 def psnr(shown, true):
-    return 10 * np.log10(255**2 / np.mean((np.float32(shown) - np.float32(true)) ** 2))
+    return 10 * np.log10(255**2 / (np.mean((np.float32(shown) - np.float32(true)) ** 2) + 1e-12))
 
 
 @dataclass(frozen=True)

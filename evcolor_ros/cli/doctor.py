@@ -100,10 +100,8 @@ def _speed(rate: float) -> str:
     from evcolor_ros.synthesis.pipeline import Pipeline, warm_up
     from evcolor_ros.synthesis.settings import SynthesisSettings
 
-    settings, drive = (
-        SynthesisSettings(rate=0.95 * rate, keyframe_every=6),
-        open_recording("sim", simulation=Simulation(1.0)),
-    )
+    settings = SynthesisSettings(rate=0.95 * rate, keyframe_every=6)  # Off the network's own steps, as in real use.
+    drive = open_recording("sim", simulation=Simulation(1.0))
     items = list(drive)
     warm_up(settings)
     pipeline, start = Pipeline(drive.size, settings), time.perf_counter()

@@ -11,6 +11,7 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.units import Nanoseconds
 
 Image = NDArray[np.uint8]
+Floats = NDArray[np.float32]
 
 MAX_SIDE = 4096
 

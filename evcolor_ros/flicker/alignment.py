@@ -10,9 +10,8 @@ from scipy import fft, optimize
 from evcolor_ros.core.colour import to_linear
 from evcolor_ros.core.pattern import Pattern
 from evcolor_ros.core.resampling import scaling
-from evcolor_ros.core.stream import Image
+from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.flicker.features import FIRST, KNOTS
-from evcolor_ros.flicker.twin import Floats
 
 Matrix = NDArray[np.float64]
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.tensors import restore, to_arrays
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker.cnn import CnnEstimator
@@ -13,7 +14,6 @@ from evcolor_ros.flicker.linear import LinearEstimator
 from evcolor_ros.flicker.rig import CALIBRATION, Rig
 from evcolor_ros.flicker.settings import Fitting
 from evcolor_ros.flicker.timing import TimingEstimator
-from evcolor_ros.flicker.twin import Floats
 
 ESTIMATORS: dict[str, type[Estimator]] = {"timing": TimingEstimator, "linear": LinearEstimator, "cnn": CnnEstimator}
 
@@ -41,7 +41,8 @@ class Calibration:
     @classmethod
     def load(cls, path: Path | str) -> "Calibration":
         path = Path(path)
-        rig, (arrays, notes) = Rig.calibrated_in(path), CALIBRATION.load(path)
+        arrays, notes = CALIBRATION.load(path)
+        rig = Rig.noted_in(notes, path)
         try:
             fitting = Fitting(**json.loads(notes["fitting"]))
             estimator = restore(lambda: ESTIMATORS[fitting.estimator](rig, fitting), arrays, path, "estimator.")

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.features import Features
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.flicker.twin import Conditions, Floats
+from evcolor_ros.flicker.twin import Conditions
 
 
 class Example(NamedTuple):

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.flicker.cycles import Cycle
 
@@ -18,8 +19,6 @@ _LEAD = 0.4 * MILLISECOND
 """A step's events are counted from this long before it, as its start is never known exactly."""
 _SOFTENING = 0.4 * MILLISECOND
 _FULL_LOAD = 0.87
-
-Floats = NDArray[np.float32]
 
 
 class Features(NamedTuple):

@@ -6,11 +6,11 @@ import numpy as np
 
 from evcolor_ros.core.colour import to_linear
 from evcolor_ros.core.resampling import resized
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimator import Estimate
 from evcolor_ros.flicker.features import Features
 from evcolor_ros.flicker.lessons import MAX_AMBIENT
 from evcolor_ros.flicker.readout import SATURATED
-from evcolor_ros.flicker.twin import Floats
 
 _MAX_SENSITIVITY = 0.125
 _MAX_LATENESS_MS = 1.2

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evcolor_ros.core.colour import to_linear, to_srgb
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.readout import SATURATED
-from evcolor_ros.flicker.twin import Conditions, Floats, Twin
+from evcolor_ros.flicker.twin import Conditions, Twin
 
 MEMBERS = 8
 GROUPS = 64

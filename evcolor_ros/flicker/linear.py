@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.estimator import Estimate, Estimator, Example
 from evcolor_ros.flicker.features import Features
 from evcolor_ros.flicker.pseudo_frames import flashes, frame_length, pseudo_frames
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.flicker.twin import Floats
 
 
 class LinearEstimator(Estimator):

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from evcolor_ros.flicker.twin import Floats
+from evcolor_ros.core.stream import Floats
 
 _CALM, _WILD = 0.04, 0.09
 """Changes between two pictures, beyond their noise, at which doubt begins and is complete."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from evcolor_ros.core.colour import to_bytes
-from evcolor_ros.core.stream import Events, Image, Item
+from evcolor_ros.core.stream import Events, Floats, Image, Item
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker import guards, motion
 from evcolor_ros.flicker.calibration import Calibration
@@ -18,7 +18,7 @@ from evcolor_ros.flicker.estimator import Estimator
 from evcolor_ros.flicker.features import features_of
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.timing import TimingEstimator
-from evcolor_ros.flicker.twin import Conditions, Floats
+from evcolor_ros.flicker.twin import Conditions
 
 
 @dataclass(frozen=True, eq=False)

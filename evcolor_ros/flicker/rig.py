@@ -40,7 +40,10 @@ class Rig:
 
     @classmethod
     def calibrated_in(cls, path: Path) -> "Rig":
-        notes = CALIBRATION.load(path)[1]
+        return cls.noted_in(CALIBRATION.load(path)[1], path)
+
+    @classmethod
+    def noted_in(cls, notes: dict[str, str], path: Path) -> "Rig":
         try:
             saved = json.loads(notes["rig"])
             pattern = Pattern.of(saved.pop("pattern"), saved.pop("pattern_name"))

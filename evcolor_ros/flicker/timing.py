@@ -15,7 +15,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.tensors import fastest_precision, restore
+from evcolor_ros.core.stream import Floats
+from evcolor_ros.core.tensors import fastest_precision
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.denoiser import Denoiser
@@ -25,8 +26,8 @@ from evcolor_ros.flicker.lessons import GROUPS, MEMBERS, Lessons, simulate_lesso
 from evcolor_ros.flicker.pixel_model import PixelModel, decode, encode, from_opponent, teach_colour, teach_gauge
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.flicker.shipped import FLICKER_WEIGHTS, SHIPPED_WEIGHTS
-from evcolor_ros.flicker.twin import UNKNOWNS, Conditions, Floats, Twin, fit_twin
+from evcolor_ros.flicker.shipped import shipped
+from evcolor_ros.flicker.twin import UNKNOWNS, Conditions, Twin, fit_twin
 
 _STEPS = 3000
 _SIMULATED_STEPS = 2400
@@ -51,21 +52,24 @@ class TimingEstimator(Estimator):
     def uncalibrated(cls, rig: Rig) -> "TimingEstimator":
         """For a shipped pattern on a typical rig."""
         estimator = cls(rig, Fitting())
-        arrays = FLICKER_WEIGHTS.load(SHIPPED_WEIGHTS)[0]
-        inputs = len(rig.pattern) * PER_STEP
-        estimator.model = restore(lambda: PixelModel(inputs), arrays, SHIPPED_WEIGHTS, f"{rig.pattern.name}.")
+        estimator.model = shipped(lambda: PixelModel(len(rig.pattern) * PER_STEP), rig.pattern.name)
         estimator._use_shipped_denoiser()
         return estimator
 
     def learn(self, examples: Sequence[Example]) -> None:
         random, steps = np.random.default_rng(self.fitting.seed), self.fitting.steps or _STEPS
         if self._simulated:
-            real = self._real_lessons(examples, random)
-            teach_colour(self.model, self._simulated, real, 1 + steps // 2, rate=3e-3)
-            self.elsewhere.load_state_dict(self.model.state_dict())
-            teach_colour(self.elsewhere, self._simulated, real, steps, rate=4e-3, posing=True)
-            self.rooms = torch.stack(encode(torch.from_numpy(real.conditions))[:, 0].aminmax())
-            return
+            self._refine(self._simulated, self._real_lessons(examples, random), steps)
+        else:
+            self._begin(examples, random, steps)
+
+    def _refine(self, simulated: Lessons, real: Lessons, steps: int) -> None:
+        teach_colour(self.model, simulated, real, 1 + steps // 2, rate=3e-3)
+        self.elsewhere.load_state_dict(self.model.state_dict())
+        teach_colour(self.elsewhere, simulated, real, steps, rate=4e-3, posing=True)
+        self.rooms = torch.stack(encode(torch.from_numpy(real.conditions))[:, 0].aminmax())
+
+    def _begin(self, examples: Sequence[Example], random: Generator, steps: int) -> None:
         self._use_shipped_denoiser()
         twin = self._fit_twin(examples[0], random)
         jitter_ms = max(0.03, *(cycle.jitter / MILLISECOND for example in examples for cycle in example.cycles))
@@ -108,8 +112,7 @@ class TimingEstimator(Estimator):
         return self.model.gauge(torch.from_numpy(rows[sample]))
 
     def _use_shipped_denoiser(self) -> None:
-        shipped = restore(Denoiser, FLICKER_WEIGHTS.load(SHIPPED_WEIGHTS)[0], SHIPPED_WEIGHTS, "denoiser.")
-        self.denoiser.load_state_dict(shipped.state_dict())
+        self.denoiser.load_state_dict(shipped(Denoiser, "denoiser").state_dict())
 
     def _features(self, cycle: Cycle, lateness_ms: float = 0.0) -> Floats:
         shifted = replace(cycle, starts=cycle.starts - round(lateness_ms * MILLISECOND))
@@ -129,17 +132,12 @@ class TimingEstimator(Estimator):
         """The rig's own pixels, with the phase errors that a lock can make."""
         lessons, rooms = [], [Conditions(*decode(self._gauge(self._features(e.cycles[-1]))).tolist()) for e in examples]
         for index in range(max(_SHIFTS, len(examples))):
-            example, room, lateness = (
-                examples[index % len(examples)],
-                rooms[index % len(examples)],
-                random.normal(0, 0.3),
-            )
+            example, room = examples[index % len(examples)], rooms[index % len(examples)]
+            lateness = random.normal(0, 0.3)
             values = self._features(example.cycles[-1 - index // len(examples) % len(example.cycles)], lateness)
             for chosen in _like_pixels(example, 16 * GROUPS, MEMBERS, random).reshape(-1, GROUPS, MEMBERS):
-                features, colours = (
-                    values.reshape(-1, *values.shape[2:])[chosen],
-                    example.colours.reshape(-1, 3)[chosen],
-                )
+                features = values.reshape(-1, *values.shape[2:])[chosen]
+                colours = example.colours.reshape(-1, 3)[chosen]
                 lessons.append((features, colours, room._replace(lateness_ms=room.lateness_ms + lateness)))
         return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
 

@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.colour import to_linear
 from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stream import Events
+from evcolor_ros.core.stream import Events, Floats
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.features import FIRST, FIRST_WAIT, KNOTS, Features, features_of
 from evcolor_ros.simulation.chip import Traits
 from evcolor_ros.simulation.stage import TYPICAL_LEDS, Room, Stage
-
-Floats = NDArray[np.float32]
 
 _ROWS = 64
 _WARM_UP = SECOND // 4

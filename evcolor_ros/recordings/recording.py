@@ -11,11 +11,11 @@ from evcolor_ros.core.errors import InputError, explain_missing, require
 from evcolor_ros.core.ordering import in_stamp_order
 from evcolor_ros.core.stream import Events, Frame, Item, require_one_camera, require_size
 from evcolor_ros.core.timeline import Timeline
+from evcolor_ros.recordings.formats import open_reader
 from evcolor_ros.recordings.reader import Reader
 from evcolor_ros.recordings.settings import Reading, TimeUnit
 from evcolor_ros.simulation.settings import Simulation
 
-BUILT_IN = "sim"
 _REPLAY_BYTES = 200_000_000
 
 
@@ -34,9 +34,8 @@ def open_recording(
     """
     name = str(path)
     with _blaming(name):
-        reader = _open(
-            Path(path).expanduser(), Reading(events_topic, keyframes_topic, time_unit), other_camera, simulation
-        )
+        reading = Reading(events_topic, keyframes_topic, time_unit)
+        reader = open_reader(Path(path).expanduser(), reading, other_camera, simulation)
         require_size(*reader.size)
     return Recording(name, reader)
 
@@ -118,61 +117,6 @@ class Recording:
 def _bytes_of(item: Item) -> int:
     arrays = item.columns if isinstance(item, Events) else (item.image,) if isinstance(item, Frame) else ()
     return 200 + sum(array.nbytes for array in arrays)
-
-
-def _open(path: Path, reading: Reading, other_camera: bool, simulation: Simulation) -> Reader:
-    """Each format's library is imported only when it is needed."""
-    built_in = str(path) == BUILT_IN
-    if not built_in:
-        require(path.exists(), "no such file or folder")
-        require(path.is_dir() or path.stat().st_size, "the file is empty")
-        path = _main_file(path)
-    kind = ".sim" if built_in else _folder_kind(path) if path.is_dir() else path.suffix.lower()
-
-    if kind in (".bag", ".mcap", ".db3"):
-        from evcolor_ros.recordings.bag import BagReader
-
-        return BagReader(path, reading, other_camera)
-    if kind == ".aedat4":
-        from evcolor_ros.recordings.aedat4 import Aedat4Reader
-
-        return Aedat4Reader(path)
-    if kind in (".h5", ".hdf5"):
-        from evcolor_ros.recordings.hdf5 import open_hdf5
-
-        return open_hdf5(path)
-    if kind == ".raw":
-        from evcolor_ros.recordings.prophesee import RawReader
-
-        return RawReader(path)
-    if kind in (".txt", ".csv", ".tsv"):
-        from evcolor_ros.recordings.text import TextReader
-
-        return TextReader(path, reading.time_unit)
-
-    from evcolor_ros.simulation.video import VIDEO_SUFFIXES
-
-    require(
-        kind in (".sim", ".png", *VIDEO_SUFFIXES) and (kind != ".png" or path.is_dir()),
-        "this is not a known kind of recording (.bag, .mcap, .db3, .aedat4, .hdf5, .raw, .txt, a video or a folder)",
-    )
-    from evcolor_ros.recordings.simulated import open_simulated
-
-    return open_simulated(None if built_in else path, simulation)
-
-
-def _main_file(path: Path) -> Path:
-    """The file that a dataset's folder stands for, or the folder that a bag's metadata.yaml stands for."""
-    if path.name == "metadata.yaml":
-        return path.parent
-    return next(
-        filter(Path.is_file, (path / name for name in ("events.txt", "events.csv", "events/left/events.h5"))), path
-    )
-
-
-def _folder_kind(folder: Path) -> str:
-    is_bag = any(file.name == "metadata.yaml" or file.suffix in (".mcap", ".db3") for file in folder.iterdir())
-    return ".mcap" if is_bag else ".png"
 
 
 @contextmanager

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.resampling import pixel_grid, sample
-from evcolor_ros.core.stream import Image, as_rgb
+from evcolor_ros.core.stream import Floats, Image, as_rgb
 from evcolor_ros.registration.model import Registration
 
-Floats = NDArray[np.float32]
 _NOWHERE = -99.0
 _NEITHER = 1 / 20.0**4  # The likeness of pictures that differ by 20 levels.
 

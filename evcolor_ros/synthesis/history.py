@@ -7,9 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evcolor_ros.core.stream import Events
+from evcolor_ros.core.stream import Events, Floats
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.kernels import Floats
 from evcolor_ros.synthesis.threads import Team, share_out, team
 from evcolor_ros.synthesis.windows import OFF_WEIGHTS, PLANES
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.synthesis.threads import Team, share_out, team
 
-Floats = NDArray[np.float32]
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _BAND = 32
 """The rows that a thread takes on at a time."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from evcolor_ros.core.colour import chart
 from evcolor_ros.core.output import require_free
 from evcolor_ros.core.pattern import SHIPPED, Pattern
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.tensors import to_arrays
 from evcolor_ros.flicker.denoiser import Denoiser
 from evcolor_ros.flicker.descent import descend
@@ -21,7 +22,7 @@ from evcolor_ros.flicker.features import PER_STEP
 from evcolor_ros.flicker.lessons import simulate_lessons
 from evcolor_ros.flicker.pixel_model import PixelModel, encode, teach_colour, teach_gauge, to_opponent
 from evcolor_ros.flicker.shipped import FLICKER_WEIGHTS
-from evcolor_ros.flicker.twin import UNKNOWNS, Conditions, Floats, Twin
+from evcolor_ros.flicker.twin import UNKNOWNS, Conditions, Twin
 from evcolor_ros.training.materials import Materials, gather_materials
 
 _SIDE = 64
