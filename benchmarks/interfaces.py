@@ -9,11 +9,12 @@ import sys
 import tempfile
 import time
 import timeit
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from streams_for_timing import panning, repeated, save
+from streams_for_timing import event_count, panning, repeated, save
 from watching import watched
 
 from evcolor_ros import Events, open_recording
@@ -30,14 +31,15 @@ COMMAND = sys.executable, "-m", "evcolor_ros"
 def library_and_command(bag: Path) -> tuple[float, float]:
     """Milliseconds a frame from items in memory, and how many times that the way from the bag to an MP4 takes."""
     recording = open_recording(bag)
-    items, frames = list(recording), []
-    library = timeit.repeat(
-        lambda: frames.append(sum(1 for _ in Pipeline(recording.size, SETTINGS).run(items))), number=1, repeat=2
-    )
+    items, runs = list(recording), []
     words = "synthesize", str(bag), "--keyframe-every", "6", "--out", str(bag.with_suffix(".mp4")), "--overwrite"
-    return min(library) / frames[0] * 1e3, min(timeit.repeat(partial(evcolor, words), number=1, repeat=2)) / min(
-        library
-    )
+    for _ in range(3):  # By turns, as the machine's own speed drifts.
+        start = time.perf_counter()
+        frames = sum(1 for _ in Pipeline(recording.size, SETTINGS).run(items))
+        library = time.perf_counter() - start
+        with redirect_stdout(None):
+            runs.append((library / frames * 1e3, timeit.timeit(partial(evcolor, words), number=1) / library))
+    return tuple(np.median(runs, axis=0))
 
 
 def sizes(scratch: Path) -> None:
@@ -56,10 +58,7 @@ def sizes(scratch: Path) -> None:
 def load(scratch: Path) -> None:
     for hertz, rate in ((60, 2e6), (20, 2e6), (20, 12e6)):
         items = list(repeated(panning(DAVIS, rate), 10))
-        sent, bag = (
-            sum(len(item) for item in items if isinstance(item, Events)),
-            save(items, DAVIS, scratch / "load.mcap"),
-        )
+        sent, bag = event_count(items), save(items, DAVIS, scratch / "load.mcap")
         with watched("car_synthesis", source=bag, rate=hertz, keyframe_every=6, clock="true") as watch:
             watch.until(lambda: watch.graph.poll() is not None)
         received = max(int(report.get("events", 0)) for report in watch.reports["synthesis"])
@@ -92,10 +91,8 @@ def command(scratch: Path) -> None:
 def accumulation(_: Path) -> None:
     import dv_processing as dv
 
-    events, store = (
-        Events.join([item for item in panning(DAVIS, 2e6) if isinstance(item, Events)])[:100_000],
-        dv.EventStore(),
-    )
+    events = Events.join([item for item in panning(DAVIS, 2e6) if isinstance(item, Events)])[:100_000]
+    store = dv.EventStore()
     for t, x, y, on in zip(*(column.tolist() for column in events.columns), strict=True):
         store.push_back(t // 1000, x, y, on)
     ours = min(timeit.repeat(lambda: count_events(events, np.zeros((*DAVIS[::-1], 2), np.int32)), number=20, repeat=9))
@@ -121,20 +118,9 @@ def flicker(scratch: Path) -> None:
     rig_traits = Traits(on_threshold=0.23, off_threshold=0.23)
     calibrated(RIG, cie_samples(), Fitting(), traits=rig_traits).save(scratch / "rig.cal")
     items = list(record(board(color_checker())[0], RIG.pattern, rig_traits, 0.002, 120))
-    rate, bag = (
-        sum(len(item) for item in items if isinstance(item, Events)) / 12,
-        save(items, DAVIS, scratch / "flicker.mcap"),
-    )
+    rate, bag = event_count(items) / 12, save(items, DAVIS, scratch / "flicker.mcap")
     library = timeit.timeit(lambda: list(Reconstructor(*DAVIS, scratch / "rig.cal").run(items)), number=1)
-    words = (
-        "flicker",
-        "reconstruct",
-        str(bag),
-        "--calibration",
-        str(scratch / "rig.cal"),
-        "--out",
-        str(scratch / "flicker.mp4"),
-    )
+    words = "flicker", "reconstruct", str(bag), f"--calibration={scratch}/rig.cal", f"--out={scratch}/flicker.mp4"
     ratio = timeit.timeit(partial(evcolor, words), number=1) / library
     with watched("flicker_capture", source=bag, calibration=scratch / "rig.cal") as watch:
         watch.until(lambda: len(watch.frames) > 10)

@@ -20,9 +20,8 @@ _GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
 def panning(size: tuple[int, int], rate: float) -> list[Item]:
     """One second, which ends as it began. Frames come at 20 Hz."""
     random = np.random.default_rng(0)
-    noise = cv2.GaussianBlur(np.tile(random.normal(size=(size[1], _GLIMPSES, 3)), (1, 3, 1)), (0, 0), 3)[
-        :, _GLIMPSES:-_GLIMPSES
-    ]
+    thrice = np.tile(random.normal(size=(size[1], _GLIMPSES, 3)), (1, 3, 1))
+    noise = cv2.GaussianBlur(thrice, (0, 0), 3)[:, _GLIMPSES:-_GLIMPSES]
     tile = np.uint8(np.clip(128 + 68 * noise / noise.std(), 10, 255))
     texture = np.tile(tile, (1, size[0] // _GLIMPSES + 2, 1))
     views = [
@@ -31,14 +30,18 @@ def panning(size: tuple[int, int], rate: float) -> list[Item]:
     ]
     threshold = 0.2
     for _ in range(3):
-        tried = sum(len(item) for item in film(views[:21], Simulation(threshold=threshold)) if isinstance(item, Events))
+        tried = event_count(film(views[:21], Simulation(threshold=threshold)))
         threshold = float(np.clip(threshold * (5 * tried / rate) ** 0.6, 0.04, 1))
     items = list(film(views, Simulation(threshold=threshold)))[2:]
-    share = rate / sum(len(item) for item in items if isinstance(item, Events))
+    share = rate / event_count(items)
     # The sensor cannot give every rate, so events are doubled or dropped to make up for it.
     return [
         item[np.arange(0, len(item), 1 / share).astype(int)] if isinstance(item, Events) else item for item in items
     ]
+
+
+def event_count(items: Iterable[Item]) -> int:
+    return sum(len(item) for item in items if isinstance(item, Events))
 
 
 def repeated(second: list[Item], seconds: int) -> Iterator[Item]:

@@ -21,6 +21,7 @@ from evcolor_ros.cli.run import demo, run
 from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
 from evcolor_ros.core.errors import InputError, exit_on_bad_input
+from evcolor_ros.core.memory import keep_freed_memory
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     info,
@@ -41,6 +42,7 @@ FLICKER_COMMANDS: tuple[Callable[..., None], ...] = (calibrate, reconstruct)
 def main(arguments: Sequence[str] | None = None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that no half-written output stays.
         signal.signal(number, signal.default_int_handler)
+    keep_freed_memory()
     try:
         with exit_on_bad_input("evcolor"):
             _parse(arguments)()

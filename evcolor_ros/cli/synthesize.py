@@ -48,6 +48,7 @@ def _one(
     overwrite: bool,
 ) -> str:
     from evcolor_ros.cli.progress import with_progress
+    from evcolor_ros.core.ordering import in_bursts
     from evcolor_ros.recordings.frame_writers import open_frames
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.recordings.times import read_times
@@ -61,7 +62,8 @@ def _one(
         from evcolor_ros.synthesis.pipeline import Pipeline  # Last, so that bad input need not wait for torch.
 
         pipeline = Pipeline(source.size, synthesis)
-        for shot in pipeline.run(with_progress(source, source.reader.duration), times):
-            write(pipeline.side_by_side(shot) if side_by_side else shot.frame)
+        shots = pipeline.run(with_progress(in_bursts(source), source.reader.duration), times)
+        for frame in in_bursts(pipeline.side_by_side(shot) if side_by_side else shot.frame for shot in shots):
+            write(frame)
         require(pipeline.counts["frames"], f"{recording} ends before the first frame is due. Raise --rate.")
     return f"Wrote {pipeline.counts['frames']} frames to {out}"

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.memory import keep_freed_memory
 
 
 @contextmanager
@@ -69,4 +70,5 @@ class _Workers(ThreadPoolExecutor):
 
 
 def _start(threads: int) -> None:
+    keep_freed_memory()
     os.environ |= {"OMP_NUM_THREADS": str(threads), "TQDM_DISABLE": "1"}

@@ -3,10 +3,11 @@
 import heapq
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
-from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, Trigger
+from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, Trigger, bytes_of
 from evcolor_ros.core.ticks import Ticks
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
@@ -15,6 +16,9 @@ PATIENCE = 3 * SECOND
 
 _SLICE = 50 * MILLISECOND
 _NEVER = 2**63 - 1
+_BURST_BYTES, _BURST_ITEMS = 12_000_000, 200
+
+Some = TypeVar("Some", bound=Item)
 
 
 class Backlog:
@@ -94,6 +98,19 @@ class _Merge:
             self._begun, self._released = True, min(self._released + _SLICE, until)
             yield from self._events.take(self._released)
             yield Progress(self._released)
+
+
+def in_bursts(items: Iterable[Some]) -> Iterator[Some]:
+    """The same items, drawn many at a time. Stages that take turns item by item drive each other out of the caches."""
+    burst: list[Some] = []
+    size = 0
+    for item in items:
+        burst.append(item)
+        size += bytes_of(item)
+        if size >= _BURST_BYTES or len(burst) == _BURST_ITEMS:
+            yield from burst
+            burst, size = [], 0
+    yield from burst
 
 
 class Windows:

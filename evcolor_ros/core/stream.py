@@ -140,3 +140,8 @@ class Trigger:
 
 
 Item = Events | Frame | Trigger | Progress | Reset
+
+
+def bytes_of(item: Item) -> int:
+    arrays = item.columns if isinstance(item, Events) else (item.image,) if isinstance(item, Frame) else ()
+    return 200 + sum(array.nbytes for array in arrays)

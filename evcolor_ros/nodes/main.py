@@ -41,7 +41,7 @@ def _spin(name: str, stop: threading.Event) -> None:
     executor.add_node(node)
     try:
         while not stop.is_set():
-            executor.spin_once(timeout_sec=0.1)
+            executor.spin_once(timeout_sec=0.2)
     finally:
         stop.set()
         node.resources.close()

@@ -9,7 +9,7 @@ from pathlib import Path
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.core.errors import InputError, explain_missing, require
 from evcolor_ros.core.ordering import in_stamp_order
-from evcolor_ros.core.stream import Events, Frame, Item, require_one_camera, require_size
+from evcolor_ros.core.stream import Events, Frame, Item, bytes_of, require_one_camera, require_size
 from evcolor_ros.core.timeline import Timeline
 from evcolor_ros.recordings.formats import open_reader
 from evcolor_ros.recordings.reader import Reader
@@ -59,7 +59,7 @@ class Recording:
         def first_pass() -> Iterator[Item]:
             nonlocal room
             for item in self:
-                room -= _bytes_of(item)
+                room -= bytes_of(item)
                 kept.append(item)
                 if room < 0:
                     kept.clear()
@@ -112,11 +112,6 @@ class Recording:
             has_events |= isinstance(item, Events) and len(item) > 0
             yield item
         require(has_events, "there are no events in it")
-
-
-def _bytes_of(item: Item) -> int:
-    arrays = item.columns if isinstance(item, Events) else (item.image,) if isinstance(item, Frame) else ()
-    return 200 + sum(array.nbytes for array in arrays)
 
 
 @contextmanager
