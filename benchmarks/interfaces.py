@@ -35,7 +35,7 @@ def library_and_command(bag: Path) -> tuple[float, float]:
     words = "synthesize", str(bag), "--keyframe-every", "6", "--out", str(bag.with_suffix(".mp4")), "--overwrite"
     for _ in range(3):  # By turns, as the machine's own speed drifts.
         start = time.perf_counter()
-        frames = sum(1 for _ in Pipeline(recording.size, SETTINGS).run(items))
+        frames = sum(bool(shot.frame) for shot in Pipeline(recording.size, SETTINGS).run(items))
         library = time.perf_counter() - start
         with redirect_stdout(None):
             runs.append((library / frames * 1e3, timeit.timeit(partial(evcolor, words), number=1) / library))
@@ -44,14 +44,14 @@ def library_and_command(bag: Path) -> tuple[float, float]:
 
 def sizes(scratch: Path) -> None:
     for size in ((240, 180), DAVIS, (640, 480), (1280, 720)):
-        for rate in (0.3e6, 6e6):
+        for rate in (0.3e6, 2e6, 6e6):
             bag = save(repeated(panning(size, rate), 4), size, scratch / "sizes.mcap")
             library, command = library_and_command(bag)
             with watched("car_synthesis", reliable=True, source=bag, keyframe_every=6) as watch:
                 watch.until(lambda: watch.graph.poll() is not None)
             print(
                 f"{size[0]}x{size[1]}, {rate / 1e6:g} M events/s: library {library:.1f} ms, command {command:.2f}x, "
-                f"topic {watch.hertz:.1f} Hz, of 80: {len(watch.frames)} best-effort, {watch.reliable_frames} reliable"
+                f"topic {watch.hertz:.1f} Hz, of 79: {len(watch.frames)} best-effort, {watch.reliable_frames} reliable"
             )
 
 

@@ -45,7 +45,8 @@ def event_count(items: Iterable[Item]) -> int:
 
 
 def repeated(second: list[Item], seconds: int) -> Iterator[Item]:
-    return (replace(item, t=item.t + (n + 1) * SECOND) for n in range(seconds) for item in second)
+    """As with a real camera, key-frames fall between the output's ticks, which doubles the network's steps."""
+    return (replace(item, t=item.t + (n + 1) * SECOND + 20 * MILLISECOND) for n in range(seconds) for item in second)
 
 
 def save(items: Iterable[Item], size: tuple[int, int], path: Path) -> Path:

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -188,6 +189,17 @@ def test_reset_forgets_pictures_but_not_the_sensor(drive):
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(InputError, match=cause):
         call(Synthesizer(8, 8))
+
+
+def test_a_prepared_frame_can_be_finished_later_in_another_thread(drive):
+    synthesizer = Synthesizer(*drive.size)
+    synthesizer.add_events(drive.events)
+    synthesizer.add_keyframe(drive.frames[0].image, 0)
+    expected, finish = synthesizer.render(80 * MS), synthesizer.prepare(80 * MS)
+    synthesizer.render(130 * MS)
+    synthesizer.reset()
+    with ThreadPoolExecutor() as pool:
+        assert np.array_equal(pool.submit(finish).result().image, expected)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -105,7 +105,7 @@ def _speed(rate: float) -> str:
     items = list(drive)
     warm_up(settings)
     pipeline, start = Pipeline(drive.size, settings), time.perf_counter()
-    reached = sum(1 for _ in pipeline.run(items)) / (time.perf_counter() - start)
+    reached = len([shot.frame for shot in pipeline.run(items)]) / (time.perf_counter() - start)
     found = f"Synthesis can make {reached:.0f} frames a second at 346x260"
     require(reached >= 1.2 * rate, f"{found}, too few for {rate:g} Hz. Lower rate or max_pixels, or free a core.")
     return f"{found}."

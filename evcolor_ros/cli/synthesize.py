@@ -63,7 +63,8 @@ def _one(
 
         pipeline = Pipeline(source.size, synthesis)
         shots = pipeline.run(with_progress(in_bursts(source), source.reader.duration), times)
-        for frame in in_bursts(pipeline.side_by_side(shot) if side_by_side else shot.frame for shot in shots):
+        events = pipeline.synthesizer.recent_events
+        for frame in in_bursts(shot.side_by_side(events(shot.t)) if side_by_side else shot.frame for shot in shots):
             write(frame)
         require(pipeline.counts["frames"], f"{recording} ends before the first frame is due. Raise --rate.")
     return f"Wrote {pipeline.counts['frames']} frames to {out}"

@@ -19,8 +19,9 @@ from evcolor_ros.evaluation.scoring import Sample, Scores
 from evcolor_ros.evaluation.settings import BASELINES, PROTOCOLS, Evaluation
 from evcolor_ros.recordings.recording import Recording
 from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.synthesis.pipeline import Pipeline, Shot
+from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.shot import Shot
 from evcolor_ros.synthesis.weights import choose_device
 
 
@@ -98,7 +99,7 @@ def _in_step(items: Iterable[Item], pipelines: dict[str, Pipeline]) -> Iterator[
 
     runs = (pipeline.run(own) for pipeline, own in zip(pipelines.values(), tee(noted(), len(pipelines)), strict=True))
     for shots in zip(*runs, strict=True):
-        while (truth := truths.popleft()).t != shots[0].frame.t:
+        while (truth := truths.popleft()).t != shots[0].t:
             pass
         yield truth, dict(zip(pipelines, shots, strict=True))
 

@@ -18,14 +18,14 @@ class Inbox:
         self._stop = stop
         self._queue: queue.SimpleQueue[tuple[float, tuple[int, int], Item]] = queue.SimpleQueue()
         self._size: tuple[int, int] | None = None
-        self._arrived = self._last_put = self._held_up = 0.0
+        self.arrived = self._last_put = self._held_up = 0.0
         self._idle = threading.Event()
         self.dropped_events = 0
 
     @property
     def lag(self) -> float:
         """The seconds since the item in hand arrived."""
-        return time.monotonic() - self._arrived
+        return time.monotonic() - self.arrived
 
     def is_behind(self) -> bool:
         return self.lag > _SKIP_FRAMES_AFTER_S
@@ -56,7 +56,7 @@ class Inbox:
             if self._queue.empty():
                 self._idle.set()
             with suppress(queue.Empty):
-                self._arrived, size, item = self._queue.get(timeout=0.1)
+                self.arrived, size, item = self._queue.get(timeout=0.1)
                 self._idle.clear()
                 if size != self._size:
                     self._size = size

@@ -21,7 +21,7 @@ def run_node(name: str) -> None:
     _use_our_dds_profile()
     keep_freed_memory()
     # Idle worker threads of torch would spin for milliseconds, and starve the graph's other nodes.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     try:
         with exit_on_bad_input(f"evcolor {name}"):
             _spin(name, stop)

@@ -1,8 +1,12 @@
 """Publishes the current frame on `rgb`, from the last key-frame and the events since."""
 
 import threading
+import time
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
 from std_msgs.msg import Bool
 
 from evcolor_ros.codecs.encoder import picture_messages
@@ -17,10 +21,14 @@ from evcolor_ros.nodes.compute import Compute
 from evcolor_ros.nodes.feed import Feed
 from evcolor_ros.nodes.meters import Meter
 from evcolor_ros.nodes.outputs import Outputs
-from evcolor_ros.synthesis.pipeline import Live, Pipeline, Shot, warm_up
+from evcolor_ros.synthesis.pipeline import Live, Pipeline, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.shot import Shot
 
-_HISTORY_BYTES, _BYTES_PER_PIXEL = 128 << 20, 500
+_WORKING_BYTES = 200 << 20
+"""Enough for a DAVIS346 at its busiest."""
+_ENOUGH_FOR_TWO = 200_000
+"""On fewer pixels, a second thread would mostly wait for the interpreter."""
 _ADVICE = "Start a camera driver or `ros2 bag play`, or launch with source:=PATH for a recording or source:=sim."
 
 
@@ -70,21 +78,24 @@ class Synthesis(EvcolorNode):
     def _synthesize(self) -> None:
         self._compute.apply()
         warm_up(self._settings)
+        prepare_for_real_time(_WORKING_BYTES)
         live = Live(round(self._live.max_keyframe_age * SECOND), self._feed.inbox.is_behind)
         for size, items in self._feed.sensors():
-            warm_up(self._settings, size)
-            prepare_for_real_time(_HISTORY_BYTES + _BYTES_PER_PIXEL * min(size[0] * size[1], self._settings.max_pixels))
             pipeline = self._pipeline = Pipeline(size, self._settings, live)
-            for shot in pipeline.run(items):
-                self._publish(pipeline, shot)
+            warm_up(self._settings, size)
+            with self._compute.helper(wanted=size[0] * size[1] > _ENOUGH_FOR_TWO) as hand_over:
+                for shot in pipeline.run(items):
+                    events = pipeline.synthesizer.recent_events(shot.t) if self._outputs.listeners("preview") else None
+                    hand_over(partial(self._publish, shot, events, self._feed.inbox.arrived))
 
-    def _publish(self, pipeline: Pipeline, shot: Shot) -> None:
+    def _publish(self, shot: Shot, events: NDArray[np.int32] | None, arrived: float) -> None:
         self._outputs.send(picture_messages(shot.frame, "rgb"))
-        self._outputs.meter.note_latency(self._feed.inbox.lag)
+        self._outputs.meter.note_latency(time.monotonic() - arrived)
         self._meter.count("rate")
         self._meter.count("inference ms per second", 1000 * shot.seconds)
         self._needs_keyframe.publish(Bool(data=shot.needs_keyframe))
         self._outputs.offer(
             "confidence", lambda: encode_image(replace(shot.frame, image=to_bytes(shot.estimate.confidence)))
         )
-        self._outputs.offer("preview", lambda: encode_image(pipeline.side_by_side(shot)))
+        if events is not None:
+            self._outputs.publish("preview", encode_image(shot.side_by_side(events)))

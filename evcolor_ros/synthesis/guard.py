@@ -2,12 +2,15 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.synthesis.fusion import per_pixel
 from evcolor_ros.synthesis.method import Anchor
 from evcolor_ros.synthesis.stillness import Stirring, spread
+from evcolor_ros.synthesis.windows import RUNNING
 
 _YOUNG_STEPS, _OLD_STEPS = 8, 20
 _NOISY = 0.1
@@ -17,6 +20,17 @@ _HOPELESS = math.log(0.2)
 def needs_sifting(stirring: Stirring, age: float, length: float) -> bool:
     """Whether noise outweighs the faint events of blank areas: in a noisy sensor, or once it has long added up."""
     return bool(stirring.now.min() < 1 and (age > _YOUNG_STEPS or stirring.noise > _NOISY * length))
+
+
+def sift(planes: Floats, stirring: Stirring, before: Floats | None, noise: Floats | None) -> Floats:
+    """Take the noise out of `planes`, and return its running sums. `before` and `noise` are those of a step ago."""
+    kept = spread(stirring.now)
+    planes[RUNNING:] *= kept
+    nothing = np.zeros((RUNNING, 1, 1), np.float32)
+    inputs = planes[:RUNNING], kept[None], nothing if before is None else before, nothing if noise is None else noise
+    noise = per_pixel(_noise, *(torch.from_numpy(array[None]) for array in inputs))[0].numpy()
+    planes[:RUNNING] -= noise
+    return noise
 
 
 def guarded(
@@ -31,6 +45,10 @@ def guarded(
     if steps >= _OLD_STEPS:
         light = per_pixel(_doubted, light, anchor.key, log_error)
     return light, flow
+
+
+def _noise(running: Tensor, kept: Tensor, before: Tensor, noise: Tensor) -> list[Tensor]:
+    return [noise + (running - before) * (1 - kept)]
 
 
 def _rested(light: Tensor, key: Tensor, other: Tensor, stirred: Tensor) -> list[Tensor]:

@@ -6,23 +6,19 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from evcolor_ros.core.accumulation import draw_counts
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, as_rgb, format_time
+from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, format_time
 from evcolor_ros.core.ticks import Ticks, Times
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.registration.model import Registration
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.synthesizer import Estimate, LateKeyframe, Synthesizer
+from evcolor_ros.synthesis.shot import STALE, Shot
+from evcolor_ros.synthesis.synthesizer import LateKeyframe, Synthesizer
 
 _SILENCE = SECOND // 4
 """Live, a longer pause in the events may be a loss, so nothing is synthesized across it."""
-
-_STALE = SECOND
-"""A key-frame this old needs renewing however still the scene, as exposure and slow changes go unseen."""
 
 _log = logging.getLogger(__name__)
 
@@ -34,16 +30,6 @@ class Live:
     max_keyframe_age: Nanoseconds
     """0 lifts the limit."""
     is_behind: Callable[[], bool]
-
-
-@dataclass(frozen=True)
-class Shot:
-    frame: Frame
-    keyframe: Frame
-    estimate: Estimate
-    needs_keyframe: bool
-    seconds: float
-    """How long it took to make."""
 
 
 class Pipeline:
@@ -90,14 +76,6 @@ class Pipeline:
     def set_rate(self, rate: float) -> None:
         """It takes effect with the next item. Safe to call from another thread."""
         self._settings = replace(self._settings, rate=rate)
-
-    def side_by_side(self, shot: Shot) -> Frame:
-        """Key-frame, events and result, for the shot just yielded."""
-        events = draw_counts(self.synthesizer.recent_events(shot.frame.t))
-        events = cv2.resize(events, shot.frame.size, interpolation=cv2.INTER_NEAREST).astype(np.uint8, copy=False)
-        return Frame(
-            shot.frame.t, np.hstack([as_rgb(shot.keyframe.image), events, shot.frame.image]), shot.frame.frame_id
-        )
 
     def _restart(self) -> None:
         self._retime(None)
@@ -152,21 +130,15 @@ class Pipeline:
 
     def _shot(self, t: Nanoseconds, keyframe: Frame) -> Shot:
         self.counts["frames"] += 1
-        intrinsics = replace(keyframe.intrinsics, roi=self.synthesizer.roi)
-        start, estimate = time.perf_counter(), self.synthesizer.estimate(t)
-        needed = estimate.expected_error > self._settings.tolerance or t - keyframe.t >= _STALE
-        self._needy |= needed and keyframe is self._keyframes[-1]
-        return Shot(
-            Frame(t, estimate.image, keyframe.frame_id, intrinsics),
-            keyframe,
-            estimate,
-            needed,
-            time.perf_counter() - start,
-        )
+        start, finish = time.perf_counter(), self.synthesizer.prepare(t)
+        described = replace(keyframe, intrinsics=replace(keyframe.intrinsics, roi=self.synthesizer.roi))
+        shot = Shot(t, described, self._settings.tolerance, finish, time.perf_counter() - start)
+        self._needy |= self._settings.on_demand and keyframe is self._keyframes[-1] and shot.needs_keyframe
+        return shot
 
     def _wants(self, frame: Frame) -> bool:
         return (
-            not self._settings.on_demand or self._needy or bool(self.halted) or frame.t - self._keyframes[-1].t > _STALE
+            not self._settings.on_demand or self._needy or bool(self.halted) or frame.t - self._keyframes[-1].t > STALE
         )
 
     def _may_show(self, t: Nanoseconds, keyframe: Frame, live: Live) -> bool:

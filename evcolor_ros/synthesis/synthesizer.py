@@ -3,6 +3,7 @@
 import math
 import operator
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +13,15 @@ import torch
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Image, as_rgb, format_time, require_one_camera, require_size
+from evcolor_ros.core.stream import Events, Image, format_time, require_one_camera, require_size
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.registration.model import Camera, Registration
 from evcolor_ros.registration.views import RigKeyframe, Views
 from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.knowledge import Knowledge, SensorReport
 from evcolor_ros.synthesis.settings import MAX_PIXELS, MethodName
-from evcolor_ros.synthesis.state import Keyframe, State, Stepper
+from evcolor_ros.synthesis.state import Keyframe, State
+from evcolor_ros.synthesis.stepper import Stepper
 from evcolor_ros.synthesis.weights import choose_device, load_method
 from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
 
@@ -39,10 +41,10 @@ class LateKeyframe(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    image: Image
     keyframe_t: Nanoseconds
-    _log_error: torch.Tensor
     _views: Views | None
+    image: Image
+    _log_error: torch.Tensor
 
     @cached_property
     def confidence(self) -> NDArray[np.float32]:
@@ -129,7 +131,24 @@ class Synthesizer:
 
     def estimate(self, t: Nanoseconds) -> Estimate:
         """Like `render`, with the network's confidence in each pixel and the time of the key-frame it used."""
-        return self._estimate(_nanoseconds(t))
+        return self.prepare(t)()
+
+    @torch.inference_mode()
+    def prepare(self, t: Nanoseconds) -> Callable[[], Estimate]:
+        """The first part of `estimate`. What it returns does the rest, in any thread, while this one goes on."""
+        t = _nanoseconds(t)
+        require(self._horizon is None or t >= self._horizon, "That time is over half a second behind the last frame.")
+        state = self._state_for(t)
+        if state is None:
+            raise InputError(f"There is no key-frame at or before {format_time(t)} s.")
+        paint = state.keyframe.paint
+        if t > state.keyframe.t:
+            advance, committed = self._stepper.step(state, t)
+            paint = advance.paint
+            if committed:
+                self._remember(committed)
+        self._forget_before(min(t, self._newest) - REPLAY)
+        return lambda: Estimate(state.keyframe.t, self._views, *paint())
 
     @torch.inference_mode()
     def sensor(self) -> SensorReport | None:
@@ -148,23 +167,6 @@ class Synthesizer:
             self._knowledge = state.knowledge
         self._keyframes, self._states, self._horizon = [], [], None
         self._stepper.events.forget(np.iinfo(np.int64).max)
-
-    @torch.inference_mode()
-    def _estimate(self, t: Nanoseconds) -> Estimate:
-        require(self._horizon is None or t >= self._horizon, "That time is over half a second behind the last frame.")
-        state = self._state_for(t)
-        if state is None:
-            raise InputError(f"There is no key-frame at or before {format_time(t)} s.")
-        if t == state.keyframe.t:
-            image = as_rgb(state.keyframe.rig.full if state.keyframe.rig else state.keyframe.image).copy()
-            log_error = torch.full(state.keyframe.image.shape[:2], -torch.inf)
-        else:
-            step, committed = self._stepper.step(state, t)
-            image, log_error = self._stepper.paint(state, step)
-            if committed:
-                self._remember(committed)
-        self._forget_before(min(t, self._newest) - REPLAY)
-        return Estimate(image, state.keyframe.t, log_error, self._views)
 
     @torch.inference_mode()
     def _state_for(self, t: Nanoseconds) -> State | None:

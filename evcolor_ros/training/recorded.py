@@ -15,7 +15,8 @@ from evcolor_ros.core.stream import as_rgb
 from evcolor_ros.synthesis.backdrop import KEYFRAMES
 from evcolor_ros.synthesis.baselines import Hold
 from evcolor_ros.synthesis.light import to_light, to_pixels
-from evcolor_ros.synthesis.state import Keyframe, Stepper
+from evcolor_ros.synthesis.state import Keyframe
+from evcolor_ros.synthesis.stepper import Stepper
 from evcolor_ros.synthesis.windows import STEP
 from evcolor_ros.training.clips import Clip
 from evcolor_ros.training.episodes import QUERIES, Episodes
