@@ -87,10 +87,8 @@ def _fill(
                 at, sign = np.uint64(y[i] * width + x[i]), np.float32(2 * on[i] - 1)
                 place = places[i] * scales[index]
                 knot = np.uint64(min(int(place * (KNOTS - 1)), KNOTS - 2))
-                share, is_first = (
-                    sign * (place * np.float32(KNOTS - 1) - np.float32(knot)),
-                    np.float32(own[at, FIRST] == 0),
-                )
+                share = sign * (place * np.float32(KNOTS - 1) - np.float32(knot))
+                is_first = np.float32(own[at, FIRST] == 0)
                 own[at, knot] += sign - share
                 own[at, knot + np.uint64(1)] += share
                 own[at, LAST], own[at, LAST_WAIT] = np.float32(1.2) - place, waits[i]

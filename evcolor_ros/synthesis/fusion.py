@@ -26,6 +26,7 @@ Formula = Callable[..., Sequence[Tensor]]
 
 _LANES, _PART = 16, 8192
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), _LANES), ir.VectorType(ir.IntType(32), _LANES)
+_ONE_FLOAT = ir.VectorType(ir.FloatType(), 1)
 _BITS = {torch.float32: 32, torch.bfloat16: 16, torch.uint8: 8}
 
 
@@ -38,7 +39,7 @@ def per_pixel(formula: Formula, *inputs: Tensor, interleaved: torch.dtype | None
     inputs = tuple(tensor.contiguous() for tensor in inputs)
     loop, channels = _compile(formula, tuple((tensor.shape, tensor.dtype) for tensor in inputs), interleaved)
     layout = torch.channels_last if interleaved else torch.contiguous_format
-    out = torch.empty((1, channels, *size), dtype=interleaved or torch.float32, memory_format=layout)
+    out = torch.empty((1, channels, *size), dtype=interleaved or torch.float32, device="cpu", memory_format=layout)
     loop(team(), size.numel(), out.data_ptr(), tuple(tensor.data_ptr() for tensor in inputs))
     return out
 
@@ -106,7 +107,7 @@ class _Lanes:
             return build.select(build.fcmp_ordered("<" if name == "minimum" else ">", x, y), x, y)
         if name == "less":
             return build.uitofp(build.fcmp_ordered("<", x, y), _FLOATS)
-        if name == "round":
+        if name == "round":  # So large a float has no room for a fraction.
             return build.fsub(build.fadd(x, _FLOATS(1.5 * 2**23)), _FLOATS(1.5 * 2**23))
         if name == "power_of_two":
             return build.bitcast(build.shl(build.add(build.fptosi(x, _INTS), _INTS(127)), _INTS(23)), _FLOATS)
@@ -118,9 +119,7 @@ class _Lanes:
         build = self._builder
         if not uniform:
             return build.load(self._in_plane(self._inputs[index], channel), align=4)
-        one = build.load(
-            self._at(self._inputs[index], self._start.type(channel), 4, ir.VectorType(ir.FloatType(), 1)), align=4
-        )
+        one = build.load(self._at(self._inputs[index], self._start.type(channel), 4, _ONE_FLOAT), align=4)
         return build.shuffle_vector(one, one, _INTS(0))
 
     def _store_interleaved(self, channels: list[Any], bits: int) -> None:
@@ -129,14 +128,12 @@ class _Lanes:
             words = [build.fptosi(channel, _INTS) for channel in channels]
         else:
             words = [build.bitcast(channel, _INTS) for channel in channels]
-        if bits == 16:
+        if bits == 16:  # A bfloat16 is a float32's upper half, rounded.
             words = [build.lshr(build.add(word, _INTS(0x8000)), _INTS(16)) for word in words]
         parts = [build.trunc(word, ir.VectorType(ir.IntType(bits), _LANES)) for word in words]
-        while len(parts) > 1:
-            both = _indices(range(2 * parts[0].type.count))
-            parts = [
-                build.shuffle_vector(parts[i], parts[min(i + 1, len(parts) - 1)], both) for i in range(0, len(parts), 2)
-            ]
+        while len(parts) > 1:  # LLVM joins vectors only in equal pairs.
+            both, seconds = _indices(range(2 * parts[0].type.count)), [*parts[1::2], parts[-1]]
+            parts = [build.shuffle_vector(a, b, both) for a, b in zip(parts[::2], seconds, strict=False)]
         order = _indices([channel * _LANES + lane for lane in range(_LANES) for channel in range(count)])
         mixed = build.shuffle_vector(parts[0], parts[0], order)
         build.store(mixed, self._at(self._out, self._start, count * bits // 8, mixed.type), align=1)
