@@ -93,6 +93,6 @@ def _decode_mono(payload: NDArray[np.uint8], time_base: Nanoseconds) -> Events:
     return Events(np.add(words["dt"], time_base, dtype=np.int64), words["x"], y & 0x7FFF, y >= 0x8000)
 
 
-def _view(payload: NDArray[np.uint8], word: np.dtype[Any]) -> NDArray[Any]:
+def _view(payload: NDArray[np.uint8], word: np.dtype) -> NDArray[Any]:
     require(len(payload) % word.itemsize == 0, "a packet of events ends in the middle of one")
     return np.require(payload.view(word), requirements="A")
