@@ -78,9 +78,8 @@ def _search(sketch: Floats, tones: Floats) -> list[Matrix]:
             placed = cv2.warpAffine(small, placing[:2], (side, side))
             spectra = fft.rfft2(np.dstack([placed, np.square(placed[..., :3]).sum(2)]), axes=(0, 1))
             pairs = (spectra[..., :3] * view_spectrum).sum(2), spectra[..., 3] * energy_spectrum
-            match, view_energy, overlap, energy = fft.irfft2(
-                [*pairs, *(spectra[..., i] * window_spectrum for i in (3, 4))]
-            )
+            windowed = (spectra[..., i] * window_spectrum for i in (3, 4))
+            match, view_energy, overlap, energy = fft.irfft2(np.stack([*pairs, *windowed]))
             correlation = match / np.sqrt(np.abs(view_energy * energy) + 1e3)
             scores = np.arctanh(correlation.clip(0, 0.99)) * np.abs(overlap) ** 0.25
             y, x = np.unravel_index(scores.argmax(), scores.shape)

@@ -76,6 +76,8 @@ def _lanes(_: Any, recipe: Any, start: Any, pixels: Any, out: Any, inputs: Any) 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         _Lanes(builder, *arguments[1:]).run(*ast.literal_eval(recipe.literal_value))
 
+    if not isinstance(recipe, numba.types.Literal):  # Older Numba offers the plain type first.
+        return None
     return numba.void(recipe, start, pixels, out, inputs), generate
 
 
