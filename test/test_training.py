@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -66,6 +67,13 @@ def test_training_improves_the_pictures_and_the_shipped_weights_are_better_still
         optimiser.step(progress=0.1)
         history.append(psnr.item())
     assert history[0] + 0.5 < history[-1] < EpisodeLoss(load_network(SHIPPED), compiled=False)(*episodes)[1] - 1
+
+
+def test_the_loss_compiles_as_one_graph_as_training_on_a_gpu_needs(episodes, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
+    network, few = load_network(SHIPPED).train(), [field[:2] for field in episodes]
+    compiled, plain = (EpisodeLoss(network, compiled)(*few)[0].item() for compiled in (True, False))
+    assert compiled == pytest.approx(plain)
 
 
 @pytest.mark.parametrize("axis", [-1, -2])

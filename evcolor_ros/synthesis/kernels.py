@@ -18,7 +18,8 @@ _BAND = 32
 
 
 def applies(tensor: Tensor) -> bool:
-    return torch.is_inference_mode_enabled() and tensor.is_cpu and tensor.shape[0] == 1
+    # torch.compile cannot trace the last question, so training must not get to it.
+    return tensor.is_cpu and tensor.shape[0] == 1 and torch.is_inference_mode_enabled()
 
 
 def warp(picture: Tensor, flow: Tensor, factor: int, scale: float) -> Tensor:
