@@ -132,7 +132,7 @@ def test_the_papers_estimators_learn_and_load(tmp_path, estimator, limit):
 
 
 def test_a_photo_of_another_scene_is_refused():
-    with pytest.raises(InputError, match=r"fit is poor|cannot be found"):
+    with pytest.raises(InputError, match=r"shows this scene|cannot be found"):
         calibrate([Sitting("chart", film(patches(0)), patches(2))], RIG, Fitting(steps=200))
 
 

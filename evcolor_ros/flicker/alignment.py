@@ -104,11 +104,8 @@ def _refine(sketch: Floats, tones: Floats, start: Matrix, rounds: int = 12) -> t
         shown = _warped(tones, moved(shifts - 20), size)[0]
         known, wanted = (cv2.GaussianBlur(planes, (0, 0), blur)[inside] for planes in (shown, view))
         known, wanted = known - known.mean(0), (wanted - wanted.mean(0)) / (wanted.std(0) + 1e-6)
-        return (
-            (wanted - known @ np.linalg.solve(known.T @ known + 1e-3 * np.eye(3), known.T @ wanted))
-            .ravel()
-            .astype(float)
-        )
+        explained = known @ np.linalg.solve(known.T @ known + 1e-3 * np.eye(3), known.T @ wanted)
+        return (wanted - explained).ravel().astype(float)
 
     still = np.full(8, 20.0)  # Off zero, as the steps of the numerical derivative are relative.
     for blur in (2.5, 1.2, 0.7):
@@ -126,9 +123,8 @@ def _warped(planes: Floats, matrix: Matrix, size: tuple[int, int]) -> tuple[Floa
     shrink = 1 if shrink > 0.8 else max(round(shrink, 2), 0.02)
     small, matrix = _resized(planes, shrink), matrix @ scaling(1 / shrink)
     picture = cv2.warpPerspective(small, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(picture, "f4"), np.asarray(
-        cv2.warpPerspective(np.ones(small.shape[:2], "f4"), matrix, size), "f4"
-    )
+    cover = cv2.warpPerspective(np.ones(small.shape[:2], "f4"), matrix, size)
+    return np.asarray(picture, "f4"), np.asarray(cover, "f4")
 
 
 def _contrast(planes: Floats) -> Floats:

@@ -16,7 +16,7 @@ from evcolor_ros.core.stream import Image, Item, as_rgb
 from evcolor_ros.flicker.alignment import align
 from evcolor_ros.flicker.calibration import ESTIMATORS, Calibration
 from evcolor_ros.flicker.cycles import Cycle, Cycles
-from evcolor_ros.flicker.estimator import Estimator, Example
+from evcolor_ros.flicker.estimator import TOO_FEW_COLOURS, Estimator, Example
 from evcolor_ros.flicker.features import features_of
 from evcolor_ros.flicker.guards import saturation, thumbnail
 from evcolor_ros.flicker.rig import Rig
@@ -85,7 +85,7 @@ def _split(examples: list[Example]) -> tuple[list[Example], list[Example], str]:
         return examples[:-1], examples[-1:], "the last scene, held out"
     colours = np.concatenate([example.colours[example.known] for example in examples])
     distinct = np.unique((colours * 32).round() / 32, axis=0)
-    require(len(distinct) >= 12, "The reference has too few colours. Use a chart, or a more colourful scene.")
+    require(len(distinct) >= 12, TOO_FEW_COLOURS)
     centres = kmeans2(distinct, min(_CLUSTERS, len(distinct)), minit="++", seed=0)[0]
     chosen = centres.sum(1).argsort()[2::5]
     masks = [np.isin(np.square(e.colours[..., None, :] - centres).sum(-1).argmin(-1), chosen) for e in examples]

@@ -15,6 +15,8 @@ from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Fitting
 from evcolor_ros.flicker.twin import Conditions
 
+TOO_FEW_COLOURS = "Too few of the reference's colours are in view. Check that it shows this scene, or use a chart."
+
 
 class Example(NamedTuple):
     """A still scene whose colours are known."""

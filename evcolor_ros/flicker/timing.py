@@ -20,7 +20,7 @@ from evcolor_ros.core.tensors import fastest_precision
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.flicker.cycles import Cycle
 from evcolor_ros.flicker.denoiser import Denoiser
-from evcolor_ros.flicker.estimator import Estimate, Estimator, Example
+from evcolor_ros.flicker.estimator import TOO_FEW_COLOURS, Estimate, Estimator, Example
 from evcolor_ros.flicker.features import KNOTS, PER_STEP, Features, features_of
 from evcolor_ros.flicker.lessons import GROUPS, MEMBERS, Lessons, simulate_lessons
 from evcolor_ros.flicker.pixel_model import PixelModel, decode, encode, from_opponent, teach_colour, teach_gauge
@@ -149,6 +149,6 @@ def _like_pixels(example: Example, groups: int, members: int, random: Generator)
     order = codes.argsort(kind="stable")
     _, firsts, counts = np.unique(codes[order], return_index=True, return_counts=True)
     common = np.flatnonzero(counts >= MEMBERS)
-    require(len(common) >= 4, "The reference has too few colours. Use a chart, or a more colourful scene.")
+    require(len(common) >= 4, TOO_FEW_COLOURS)
     chosen = np.resize(random.permutation(common), groups)[:, None]
     return pixels[order[firsts[chosen] + random.integers(counts[chosen], size=(groups, members))]]
