@@ -56,14 +56,15 @@ def sizes(scratch: Path) -> None:
 
 
 def load(scratch: Path) -> None:
-    for hertz, rate in ((60, 2e6), (20, 2e6), (20, 12e6)):
-        items = list(repeated(panning(DAVIS, rate), 10))
+    for hertz, rate, on_ticks in ((60, 2e6, True), (60, 2e6, False), (20, 2e6, False), (20, 12e6, False)):
+        items = list(repeated(panning(DAVIS, rate), 10, on_ticks))
         sent, bag = event_count(items), save(items, DAVIS, scratch / "load.mcap")
         with watched("car_synthesis", source=bag, rate=hertz, keyframe_every=6, clock="true") as watch:
             watch.until(lambda: watch.graph.poll() is not None)
         received = max(int(report.get("events", 0)) for report in watch.reports["synthesis"])
         print(
-            f"{hertz} Hz at {rate / 1e6:g} M events/s: {watch.hertz:.1f} Hz, {sent - received} events lost, "
+            f"{hertz} Hz at {rate / 1e6:g} M events/s{', key-frames on ticks' * on_ticks}: "
+            f"{watch.hertz:.1f} Hz, {sent - received} events lost, "
             f"95% of latencies under {1e3 * np.quantile(watch.latencies, 0.95):.1f} ms, the first "
             f"{1e3 * watch.latencies[0]:.1f} ms, inference {watch.inference_ms():.1f} ms"
         )

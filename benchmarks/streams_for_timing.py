@@ -44,9 +44,10 @@ def event_count(items: Iterable[Item]) -> int:
     return sum(len(item) for item in items if isinstance(item, Events))
 
 
-def repeated(second: list[Item], seconds: int) -> Iterator[Item]:
-    """As with a real camera, key-frames fall between the output's ticks, which doubles the network's steps."""
-    return (replace(item, t=item.t + (n + 1) * SECOND + 20 * MILLISECOND) for n in range(seconds) for item in second)
+def repeated(second: list[Item], seconds: int, on_ticks: bool = False) -> Iterator[Item]:
+    """A real camera's key-frames fall between the output's ticks, which costs the network 20 more steps a second."""
+    offset = 0 if on_ticks else 20 * MILLISECOND
+    return (replace(item, t=item.t + (n + 1) * SECOND + offset) for n in range(seconds) for item in second)
 
 
 def save(items: Iterable[Item], size: tuple[int, int], path: Path) -> Path:

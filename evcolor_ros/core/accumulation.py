@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Events, Image
 
+_RUN = 2048
+
 
 def count_events(events: Events, counts: NDArray[np.int32]) -> None:
     """Add each event to `counts`, of shape (height, width, 2): ON first, then OFF. Events off it are ignored."""
@@ -30,7 +32,13 @@ _PALETTE = np.concatenate([_PALETTE[:, 0], _PALETTE[1:, 1]])
 
 @numba.njit(cache=True, nogil=True)
 def _count(x: NDArray[np.uint16], y: NDArray[np.uint16], on: NDArray[np.bool_], counts: NDArray[np.int32]) -> None:
-    height, width, _ = counts.shape
-    for i in range(len(x)):
-        if x[i] < width and y[i] < height:
-            counts[y[i], x[i], np.uint8(not on[i])] += 1
+    (height, width, _), flat, places = counts.shape, counts.reshape(-1), np.empty(_RUN, np.uint32)
+    for start in range(0, len(x), _RUN):
+        # The places are worked out in a loop of their own, which vectorises.
+        xs, ys, ons = x[start : start + _RUN], y[start : start + _RUN], on[start : start + _RUN]
+        for i in range(len(xs)):
+            place = np.uint32(2 * (np.uint32(ys[i]) * np.uint32(width) + xs[i]) + (not ons[i]))
+            places[i] = place if (xs[i] < np.uint16(width)) & (ys[i] < np.uint16(height)) else np.uint32(len(flat))
+        for i in range(len(xs)):
+            if places[i] < len(flat):
+                flat[places[i]] += 1
