@@ -103,6 +103,18 @@ def test_a_change_of_resolution_is_followed(ros, drive, drive_bag, tmp_path):
     assert synthesis.interrupt() == 0
 
 
+def test_vga_frames_reach_reliable_and_best_effort_subscribers(ros, drive, tmp_path):
+    padded = [replace(frame, image=np.pad(frame.image, ((0, 384), (0, 512), (0, 0)))) for frame in drive.frames]
+    bag = replace(drive, size=(640, 480), frames=padded).save(tmp_path / "vga.bag")
+    reliable, lossy = (ros.listen(Image, "/evcolor/rgb", qos) for qos in (100, qos_profile_sensor_data))
+    graph = ros.graph(source=bag, loop="true", speed=0.25, rate=10, keyframe_every=6)
+    ros.until(lambda: min(len(reliable), len(lossy)) >= 10)
+    for frames in (reliable[:10], lossy[:10]):
+        truth = [drive.frames[(stamp(frame) - EPOCH) // (50 * MS)].image for frame in frames]
+        assert psnr([picture(frame)[:96, :128] for frame in frames], truth) > 23
+    assert graph.interrupt() == 0
+
+
 def test_an_overloaded_node_sheds_the_oldest_frames_and_counts_them(ros, drive_bag):
     ros.graph(source=drive_bag, loop="true", rate=5000, keyframe_every=6)
     ros.until(lambda: int(ros.values("synthesis").get("frames skipped", 0)) > 10_000)

@@ -31,7 +31,6 @@ class Compute:
     @contextmanager
     def helper(self, wanted: bool) -> Iterator[Callable[[Job], object]]:
         """Takes one job at a time, and if `wanted` does it in another thread while the caller goes on."""
-
         with ThreadPoolExecutor(1) as pool:
             last = pool.submit(self.apply)
 
