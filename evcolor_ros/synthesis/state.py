@@ -1,7 +1,7 @@
 """The state of synthesis at one instant, and the picture that follows from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import cv2
@@ -57,17 +57,10 @@ class Advance:
     method: Method
     state: State
     counts: Tensor
-    ages: Tensor
+    step: Callable[[], Any]
+    """Runs the method, once. It gives None if nothing has stirred since the key-frame."""
     stirring: Stirring
     size: tuple[int, int]
-
-    @cached_property
-    def step(self) -> Any:
-        """The method's. None if nothing has stirred since the key-frame."""
-        state = self.state
-        return (
-            self.method.step(state.anchor, self.counts, self.ages, state.memory) if self.stirring.ever.any() else None
-        )
 
     @torch.inference_mode()
     def paint(self) -> tuple[Image, Tensor]:
@@ -81,7 +74,7 @@ class Advance:
         return image, log_error[visible][0]
 
     def _light(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        method, state, step, anchor = self.method, self.state, self.step, self.state.anchor
+        method, state, step, anchor = self.method, self.state, self.step(), self.state.anchor
         if step is None:
             return anchor.key, torch.full_like(anchor.log_key, -6.0), None
         light, log_error = method.paint(anchor, step)

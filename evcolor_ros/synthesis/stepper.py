@@ -1,6 +1,7 @@
 """The ways on from a state: to a key-frame, or by a step."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import cv2
@@ -73,13 +74,18 @@ class Stepper:
             noise = sift(planes, stirring, state.running, noise)
         elif noise is not None:
             planes[:RUNNING] -= noise
-        ages = torch.tensor([[age, length]], device=self._device)
-        advance = Advance(self._method, state, self._on_device(planes), ages, stirring, (self._width, self._height))
+        counts, ages = self._on_device(planes), torch.tensor([[age, length]], device=self._device)
+
+        @cache  # Not a cached_property: before Python 3.12, that would let only one thread step at a time.
+        def step() -> Any:
+            return self._method.step(state.anchor, counts, ages, state.memory) if stirring.ever.any() else None
+
+        advance = Advance(self._method, state, counts, step, stirring, (self._width, self._height))
         if length < 1:
             return advance, None
         if (next_event := self.events.first_after(state.t)) is None or next_event > t:
             return advance, replace(state, t=t, running=running)  # As `skip_stillness` would leave it.
-        memory = advance.step.memory if (stirring.now.any() or not sifted) and advance.step else state.memory
+        memory = step().memory if (stirring.now.any() or not sifted) and step() else state.memory
         return advance, replace(state, t=t, memory=memory, stirring=stirring, running=running, noise=noise)
 
     def skip_stillness(self, state: State, t: Nanoseconds) -> State:
