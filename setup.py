@@ -78,7 +78,7 @@ setup(
     entry_points={
         "console_scripts": [
             "evcolor = evcolor_ros.cli.main:main",
-            *(f"{node} = evcolor_ros.nodes.main:{node}" for node in NODES),
+            *(f"{node} = evcolor_ros.nodes.common.entry:{node}" for node in NODES),
         ]
     },
 )

@@ -12,14 +12,14 @@ import cv2
 import numpy as np
 from flicker_scenes import SIZE, board, cie_samples, color_checker, colour_difference, patch_means, record
 
-from evcolor_ros.core.colour import to_bytes, to_linear, to_srgb
-from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.flicker.calibrate import Sitting, calibrate
-from evcolor_ros.flicker.calibration import Calibration
+from evcolor_ros.core.image.colour import to_bytes, to_linear, to_srgb
+from evcolor_ros.devices.light.pattern import Pattern
+from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.fitting.calibrate import Sitting, calibrate
 from evcolor_ros.flicker.reconstructor import Reconstructor
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.simulation.chip import Traits
+from evcolor_ros.simulation.exact_time_sensor import Traits
 
 PAPER_LUX = (0.4, 10.8, 21.2, 39.2)
 LAMP_LUX, SCREEN_LUX = 1000, 250

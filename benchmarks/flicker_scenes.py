@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from evcolor_ros.core.colour import chart, to_bytes, to_srgb
-from evcolor_ros.core.pattern import Pattern
+from evcolor_ros.core.image.colour import chart, to_bytes, to_srgb
 from evcolor_ros.core.stream import Item
-from evcolor_ros.simulation.chip import Traits
-from evcolor_ros.simulation.stage import Room, Scene, Stage
+from evcolor_ros.devices.light.pattern import Pattern
+from evcolor_ros.simulation.exact_time_sensor import Traits
+from evcolor_ros.simulation.flicker_rig import Room, Scene, Stage
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It lists the optional packages that it lacks.

@@ -114,7 +114,7 @@ def flicker(scratch: Path) -> None:
 
     from evcolor_ros import Reconstructor
     from evcolor_ros.flicker.settings import Fitting
-    from evcolor_ros.simulation.chip import Traits
+    from evcolor_ros.simulation.exact_time_sensor import Traits
 
     rig_traits = Traits(on_threshold=0.23, off_threshold=0.23)
     calibrated(RIG, cie_samples(), Fitting(), traits=rig_traits).save(scratch / "rig.cal")

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from evcolor_ros import Frame, open_recording
-from evcolor_ros.core.quality import psnr, squared_error
+from evcolor_ros.core.image.metrics import psnr, squared_error
 from evcolor_ros.core.stream import Item
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.simulation.camera import Footage, film
 from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.simulation.street import drive
+from evcolor_ros.simulation.street.scene import drive
+from evcolor_ros.simulation.video_to_events import Footage, film
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from evcolor_ros.core.lens import undistort, unrectified
-from evcolor_ros.core.ordering import in_stamp_order
-from evcolor_ros.core.quality import psnr, squared_error
-from evcolor_ros.core.resampling import pixel_grid, sample, scaling
+from evcolor_ros.core.image.lens import undistort, unrectified
+from evcolor_ros.core.image.metrics import psnr, squared_error
+from evcolor_ros.core.image.resample import pixel_grid, sample, scaling
 from evcolor_ros.core.stream import Events, Frame, Image, Item
+from evcolor_ros.core.time.reorder import in_stamp_order
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.registration.fit import register
-from evcolor_ros.registration.model import Camera, Registration
-from evcolor_ros.simulation.camera import Glimpse, film
+from evcolor_ros.registration.refine import register
+from evcolor_ros.registration.registration import Camera, Registration
 from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.simulation.street import cached_street, pinhole
+from evcolor_ros.simulation.street.scene import cached_street, pinhole
+from evcolor_ros.simulation.video_to_events import Glimpse, film
 from evcolor_ros.synthesis.synthesizer import Synthesizer
 
 TILT = np.array([[1.02, 0.03, -9], [-0.025, 0.99, 7], [5e-5, -4e-5, 1]])

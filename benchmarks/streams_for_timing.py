@@ -10,9 +10,9 @@ import numpy as np
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.stream import Events, Frame, Item
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.recordings.bag_writer import open_bag
-from evcolor_ros.simulation.camera import Glimpse, film
+from evcolor_ros.recordings.writers.rosbag import open_bag
 from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.video_to_events import Glimpse, film
 
 _GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
 

@@ -2,7 +2,7 @@
 
 from launch import LaunchDescription
 
-from evcolor_ros.nodes.launching import describe
+from evcolor_ros.nodes.graphs.ros_launch import describe
 
 
 def generate_launch_description() -> LaunchDescription:

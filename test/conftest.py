@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from streams import Drive
+from support.streams import Drive
 
 from evcolor_ros import open_recording
 from evcolor_ros.cli.main import main
@@ -64,7 +64,7 @@ def refusal(evcolor):
 @pytest.fixture
 def ros():
     pytest.importorskip("rclpy")
-    from ros_bench import Bench
+    from support.ros_bench import Bench
 
     with Bench() as bench:
         yield bench

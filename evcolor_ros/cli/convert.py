@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import require_apart
+from evcolor_ros.core.files.atomic import require_apart
 from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.simulation.settings import Simulation
 
@@ -41,7 +41,7 @@ def simulate(footage: Path = Path("sim"), /, *, simulation: Simulation, out: Pat
 
 def _write(source: "Recording", out: Path, overwrite: bool) -> None:
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.recordings.bag_writer import write_recording
+    from evcolor_ros.recordings.writers.rosbag import write_recording
 
     require_apart(Path(source.name), out)
     write_recording(source, with_progress(source, source.reader.duration), out, overwrite)

@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 from evcolor_ros.core.errors import InputError, explain_missing, require
-from evcolor_ros.devices.settings import LightName, LightSettings
+from evcolor_ros.devices.camera.settings import LightName, LightSettings
 
 _ROS_MODULES = ("rclpy", "diagnostic_msgs", "rosgraph_msgs", "sensor_msgs", "std_msgs", "std_srvs")
 
@@ -60,7 +60,7 @@ def _launch() -> str:
 
 
 def _usb() -> str:
-    from evcolor_ros.devices.connection import lacking_permission
+    from evcolor_ros.devices.camera.connection import lacking_permission
 
     why = lacking_permission()
     require(not why, f"{why}")
@@ -68,7 +68,7 @@ def _usb() -> str:
 
 
 def _camera() -> str:
-    from evcolor_ros.devices.connection import attached_serials
+    from evcolor_ros.devices.camera.connection import attached_serials
 
     if not (serials := attached_serials()):
         raise _Absent("No iniVation camera is attached. For another make, start its driver and use source:=topics.")
@@ -78,8 +78,8 @@ def _camera() -> str:
 def _light(port: str | None, name: LightName) -> str:
     from serial.tools.list_ports import comports
 
-    from evcolor_ros.devices.light import LightUnavailable
-    from evcolor_ros.devices.lights import open_light
+    from evcolor_ros.devices.light.base import LightUnavailable
+    from evcolor_ros.devices.light.factory import open_light
 
     if port is None:
         usb = ", ".join(found.device for found in comports() if found.vid) or "none"

@@ -2,8 +2,8 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from evcolor_ros.cli.batch import Batch, run_batch
-from evcolor_ros.core.output import atomic_output, require_apart, require_free, require_only
+from evcolor_ros.cli.batch.ledger import Batch, run_batch
+from evcolor_ros.core.files.atomic import atomic_output, require_apart, require_free, require_only
 from evcolor_ros.evaluation.settings import Evaluation
 from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.simulation.settings import Simulation

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from evcolor_ros.core.output import require_apart, require_free
+from evcolor_ros.core.files.atomic import require_apart, require_free
 
 
 def export(
@@ -20,7 +20,7 @@ def export(
         require_free(path, overwrite)
     if weights:
         require_apart(weights, out)
-    from evcolor_ros.synthesis.export import export_onnx
+    from evcolor_ros.synthesis.models.onnx_export import export_onnx
 
     export_onnx((width, height), weights, out, check, overwrite)
     print(f"Wrote {out} and {check}")

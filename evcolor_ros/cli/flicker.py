@@ -3,7 +3,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import require_apart, require_free
+from evcolor_ros.core.files.atomic import require_apart, require_free
 from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
 from evcolor_ros.recordings.settings import Reading
 
@@ -30,10 +30,10 @@ def calibrate(
         reference: A photo of each scene, in the same order. With none, each scene must show a ColorChecker.
         overwrite: Replace an existing output.
     """
-    from evcolor_ros.core.pattern import Pattern
+    from evcolor_ros.devices.light.pattern import Pattern
     from evcolor_ros.flicker.readout import readout_rate
     from evcolor_ros.flicker.rig import Rig
-    from evcolor_ros.recordings.reader import read_picture
+    from evcolor_ros.recordings.readers.base import read_picture
     from evcolor_ros.recordings.recording import open_recording
 
     require(recordings, "Name a recording to calibrate on.")
@@ -80,8 +80,8 @@ def reconstruct(
     from evcolor_ros.core.stream import Frame
     from evcolor_ros.core.units import SECOND
     from evcolor_ros.flicker.rig import Rig
-    from evcolor_ros.recordings.frame_writers import open_frames
     from evcolor_ros.recordings.recording import open_recording
+    from evcolor_ros.recordings.writers.frames import open_frames
 
     for path in (recording, calibration):
         require_apart(path, out)

@@ -21,7 +21,7 @@ from evcolor_ros.cli.run import demo, run
 from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
 from evcolor_ros.core.errors import InputError, exit_on_bad_input
-from evcolor_ros.core.memory import keep_freed_memory
+from evcolor_ros.nodes.common.process_tuning import keep_freed_memory
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     info,

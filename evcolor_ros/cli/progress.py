@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from tqdm import tqdm
 
 from evcolor_ros.core.stream import Events, Item
-from evcolor_ros.core.timeline import MAX_GAP
+from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.units import SECOND, Nanoseconds
 
 

@@ -1,7 +1,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from evcolor_ros.core.output import require_apart, require_free
+from evcolor_ros.core.files.atomic import require_apart, require_free
 from evcolor_ros.recordings.settings import Reading
 
 
@@ -25,11 +25,11 @@ def register(
         overwrite: Replace an existing output.
     """
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.core.lens import load_lens
+    from evcolor_ros.core.image.lens import load_lens
     from evcolor_ros.recordings.recording import open_recording
-    from evcolor_ros.registration import fit
-    from evcolor_ros.registration.model import Camera
-    from evcolor_ros.registration.views import Views
+    from evcolor_ros.registration import refine as fit
+    from evcolor_ros.registration.registration import Camera
+    from evcolor_ros.registration.reprojection import Views
 
     require_apart(recording, out)
     require_free(out, overwrite)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import require_free
-from evcolor_ros.nodes import graphs
+from evcolor_ros.core.files.atomic import require_free
+from evcolor_ros.nodes.graphs import definitions as graphs
 
 
 def run(graph: Literal["car_synthesis", "flicker_capture", "record"], arguments: tuple[str, ...] = (), /) -> None:
@@ -15,7 +15,7 @@ def run(graph: Literal["car_synthesis", "flicker_capture", "record"], arguments:
         graph: The launch file's name.
         arguments: Its arguments as NAME:=VALUE, such as source:=drive.bag rate:=20 loop:=true.
     """
-    from evcolor_ros.nodes.supervisor import supervise
+    from evcolor_ros.nodes.graphs.standalone import supervise
 
     pairs = [argument.partition(":=") for argument in arguments]
     for name, separator, _ in pairs:
@@ -33,7 +33,7 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
     import tempfile
 
     from evcolor_ros.cli.convert import simulate
-    from evcolor_ros.nodes.supervisor import supervise
+    from evcolor_ros.nodes.graphs.standalone import supervise
     from evcolor_ros.simulation.settings import Simulation
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.mp4")

@@ -3,9 +3,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from evcolor_ros.cli.batch import Batch, run_batch
+from evcolor_ros.cli.batch.ledger import Batch, run_batch
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import require_apart
+from evcolor_ros.core.files.atomic import require_apart
 from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
@@ -48,10 +48,10 @@ def _one(
     overwrite: bool,
 ) -> str:
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.core.ordering import in_bursts
-    from evcolor_ros.recordings.frame_writers import open_frames
+    from evcolor_ros.core.time.reorder import in_bursts
+    from evcolor_ros.recordings.readers.times import read_times
     from evcolor_ros.recordings.recording import open_recording
-    from evcolor_ros.recordings.times import read_times
+    from evcolor_ros.recordings.writers.frames import open_frames
 
     require_apart(recording, out)
     times = read_times(at) if at else None

@@ -47,7 +47,7 @@ def train(
         )
         return
     if recipe.preset == "flicker":
-        from evcolor_ros.training.flicker import STAGES, train_flicker
+        from evcolor_ros.training.tasks.flicker import STAGES, train_flicker
 
         for _ in tqdm(
             train_flicker(recipe.videos, out, recipe.seed, overwrite, recipe.rounds / Recipe.rounds), total=STAGES

@@ -8,7 +8,7 @@ from evcolor_ros.codecs.event_frame import EventFrameDecoder
 from evcolor_ros.codecs.event_packet import EventPacketDecoder
 from evcolor_ros.codecs.image import decode_camera_info, decode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet, deserialize, stamp_of
-from evcolor_ros.codecs.topics import Topics
+from evcolor_ros.codecs.topic_selection import Topics
 from evcolor_ros.core.stream import Intrinsics, Item, Progress, Trigger, require_size
 
 

@@ -16,10 +16,10 @@ from evcolor_ros.codecs.messages import (
     build_time,
     serialize,
 )
-from evcolor_ros.codecs.names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
-from evcolor_ros.core.ordering import Windows
+from evcolor_ros.codecs.topic_names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Reset, Trigger
-from evcolor_ros.core.ticks import Playhead
+from evcolor_ros.core.time.reorder import Windows
+from evcolor_ros.core.time.schedule import Playhead
 from evcolor_ros.core.units import SECOND, Nanoseconds
 
 EventFormat = Literal["cloud", "event_packet"]

@@ -7,7 +7,7 @@ from evcolor_ros.codecs.image import encode_pixels, pixels_of
 from evcolor_ros.codecs.messages import IMAGE, Packet, deserialize, stamp_of
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events
-from evcolor_ros.core.timeline import MAX_GAP
+from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.units import Nanoseconds
 
 COUNTS_ENCODING = "16UC2"

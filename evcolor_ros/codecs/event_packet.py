@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.codecs.event_words import Evt3, decode_libcaer_cmp
+from evcolor_ros.codecs.evt3 import Evt3, decode_libcaer_cmp
 from evcolor_ros.codecs.messages import EVENT_PACKET, Packet, deserialize, serialize, stamp_of
-from evcolor_ros.core.clock import ClockMap
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Events, Trigger
+from evcolor_ros.core.time.clock_sync import ClockMap
 from evcolor_ros.core.units import SECOND, Nanoseconds
 
 EVENT_PACKETS = (EVENT_PACKET, "event_array_msgs/msg/EventArray")

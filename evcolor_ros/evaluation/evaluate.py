@@ -10,19 +10,19 @@ from typing import Any
 import torch
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.resampling import resized
+from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Frame, Image, Item, as_rgb, format_time
 from evcolor_ros.core.units import MILLISECOND
-from evcolor_ros.evaluation import perception
-from evcolor_ros.evaluation.pixels import pixel_scores, to_tensor
+from evcolor_ros.evaluation import task_metrics as perception
+from evcolor_ros.evaluation.pixel_metrics import pixel_scores, to_tensor
 from evcolor_ros.evaluation.scoring import Sample, Scores
 from evcolor_ros.evaluation.settings import BASELINES, PROTOCOLS, Evaluation
 from evcolor_ros.recordings.recording import Recording
 from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.synthesis.models.weights import choose_device
+from evcolor_ros.synthesis.output_frame import Shot
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.shot import Shot
-from evcolor_ros.synthesis.weights import choose_device
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from evcolor_ros.core.quality import psnr
+from evcolor_ros.core.image.metrics import psnr
 from evcolor_ros.core.stream import Image
-from evcolor_ros.evaluation.perception import Judge, Tally
+from evcolor_ros.evaluation.task_metrics import Judge, Tally
 
 CONFIDENCE_BINS = 5
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.pattern import Pattern
 from evcolor_ros.core.units import SECOND
+from evcolor_ros.devices.light.pattern import Pattern
 
 SATURATED = 0.8
 """A step that keeps the readout busy for this share of its length has lost events."""

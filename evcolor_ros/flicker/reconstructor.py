@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from evcolor_ros.core.colour import to_bytes
+from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.stream import Events, Floats, Image, Item
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.flicker import guards, motion
-from evcolor_ros.flicker.calibration import Calibration
-from evcolor_ros.flicker.cycles import Cycle, Cycles
-from evcolor_ros.flicker.estimator import Estimator
-from evcolor_ros.flicker.features import features_of
+from evcolor_ros.flicker import motion, validity
+from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.estimators.base import Estimator
+from evcolor_ros.flicker.estimators.features import features_of
+from evcolor_ros.flicker.estimators.timing import TimingEstimator
+from evcolor_ros.flicker.fitting.sensor_fit import Conditions
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.timing import TimingEstimator
-from evcolor_ros.flicker.twin import Conditions
+from evcolor_ros.flicker.sync.cycle_tracker import Cycle, Cycles
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +71,13 @@ class Reconstructor:
     def picture(self, cycle: Cycle) -> Picture | None:
         """The cycle's colours, unless they cannot be trusted."""
         features = features_of(cycle, self.rig.size, self.rig.readout_rate)
-        self._refusal = guards.saturation(features)
+        self._refusal = validity.saturation(features)
         if self._refusal:
             self.counts["cycles saturated"] += 1
             return None
         estimate = self._estimator.estimate(cycle, features)
         self._conditions = estimate.conditions
-        self._refusal = guards.out_of_range(estimate, self.calibration.view) if self.calibration else None
+        self._refusal = validity.out_of_range(estimate, self.calibration.view) if self.calibration else None
         if self._refusal:
             self.counts["cycles out of range"] += 1
             return None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.pattern import Pattern
-from evcolor_ros.core.stored import StoredFormat
+from evcolor_ros.core.files.versioned import StoredFormat
+from evcolor_ros.devices.light.pattern import Pattern
 
 CALIBRATION = StoredFormat("evcolor flicker calibration", version=1)
 

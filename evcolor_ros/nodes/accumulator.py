@@ -11,12 +11,12 @@ from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import IMAGE
 from evcolor_ros.core.accumulation import count_events, draw_counts
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.ordering import Windows
 from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset
-from evcolor_ros.core.ticks import require_rate
-from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.inputs import Inputs
-from evcolor_ros.nodes.outputs import Outputs
+from evcolor_ros.core.time.reorder import Windows
+from evcolor_ros.core.time.schedule import require_rate
+from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.publisher import Outputs
+from evcolor_ros.nodes.common.subscriber import Inputs
 
 
 @dataclass(frozen=True)

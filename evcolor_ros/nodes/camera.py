@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from evcolor_ros.codecs.encoder import StreamEncoder
-from evcolor_ros.codecs.topics import event_topics
-from evcolor_ros.core.clock import ClockMap
+from evcolor_ros.codecs.topic_selection import event_topics
 from evcolor_ros.core.errors import explain_missing
 from evcolor_ros.core.stream import Events, Frame, Progress
-from evcolor_ros.core.timeline import Timeline
+from evcolor_ros.core.time.clock_sync import ClockMap
+from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.devices.settings import CameraSettings
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.discovery import Discovery
-from evcolor_ros.nodes.facts import CAMERA_SETUP, teller
-from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.devices.camera.settings import CameraSettings
+from evcolor_ros.nodes.common.discovery import Discovery
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
+from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
 
 _RETRY_S = 0.5
 _DISCOVERY_S = 2.0
@@ -57,7 +57,7 @@ class Camera(EvcolorNode):
             self._rival = self._rival or next(rivals, "")
 
     def _keep_connected(self) -> None:
-        from evcolor_ros.devices.connection import CameraUnavailable
+        from evcolor_ros.devices.camera.connection import CameraUnavailable
 
         clock = ClockMap(monotonic=True)
         self.stop.wait(_DISCOVERY_S if self._settings.standby else 0)
@@ -71,8 +71,8 @@ class Camera(EvcolorNode):
             self._state = Status(OK, f"Standing by: {self._rival} has events.")
 
     def _stream(self, clock: ClockMap) -> None:
-        from evcolor_ros.devices.capture import Capture
-        from evcolor_ros.devices.connection import connect
+        from evcolor_ros.devices.camera.capture import Capture
+        from evcolor_ros.devices.camera.connection import connect
 
         capture, frame_id = Capture(connect(self._device), self._device), self._settings.frame_id
         encoder = StreamEncoder(capture.size, self._event_format, capture.intrinsics, frame_id=frame_id)

@@ -11,12 +11,12 @@ from sensor_msgs.msg import Image
 
 from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import IMAGE
-from evcolor_ros.codecs.names import OWN_FRAMES
-from evcolor_ros.core.quality import psnr, squared_error
+from evcolor_ros.codecs.topic_names import OWN_FRAMES
+from evcolor_ros.core.image.metrics import psnr, squared_error
 from evcolor_ros.core.stream import Frame
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.nodes.base import OK, EvcolorNode, Status
-from evcolor_ros.recordings.frame_writers import Write, open_frames
+from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
+from evcolor_ros.recordings.writers.frames import Write, open_frames
 
 _TOPICS = ("rgb", "preview", OWN_FRAMES)
 

@@ -10,19 +10,19 @@ from pathlib import Path
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
-from evcolor_ros.codecs.names import INFO
+from evcolor_ros.codecs.topic_names import INFO
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.pattern import SHIPPED, Pattern
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.devices.light import LightUnavailable
-from evcolor_ros.devices.lights import open_light
-from evcolor_ros.devices.settings import LightSettings
+from evcolor_ros.devices.camera.settings import LightSettings
+from evcolor_ros.devices.light.base import LightUnavailable
+from evcolor_ros.devices.light.factory import open_light
+from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.flicker.readout import SATURATED, loads, readout_rate
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Readout
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.facts import LIGHT_STATE, teller
-from evcolor_ros.nodes.services import serve
+from evcolor_ros.nodes.common.latched import LIGHT_STATE, teller
+from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.services import serve
 
 HOLD_S = 1.5
 _WHITE = Pattern(((1.0, 1.0, 1.0),), (SECOND // 2,), "white")

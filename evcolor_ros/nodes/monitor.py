@@ -13,9 +13,9 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 from torchmetrics.functional.image import structural_similarity_index_measure
 
-from evcolor_ros.codecs.names import OWN_FRAMES
-from evcolor_ros.core.quality import psnr, squared_error
-from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
+from evcolor_ros.codecs.topic_names import OWN_FRAMES
+from evcolor_ros.core.image.metrics import psnr, squared_error
+from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
 
 _RECENT = 50
 

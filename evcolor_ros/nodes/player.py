@@ -14,12 +14,12 @@ from rosgraph_msgs.msg import Clock
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.image import encode_camera_info
 from evcolor_ros.codecs.messages import Message, peek_stamp
-from evcolor_ros.codecs.names import EVENTS, INFO
+from evcolor_ros.codecs.topic_names import EVENTS, INFO
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Item, Reset
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.recording import open_recording
 from evcolor_ros.recordings.settings import Reading
 from evcolor_ros.simulation.settings import Simulation

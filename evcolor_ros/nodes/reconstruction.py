@@ -10,23 +10,23 @@ import cv2
 from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
-from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.pattern import SHIPPED, Pattern
+from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.stream import Frame, Intrinsics, Item, Progress
-from evcolor_ros.flicker.calibrate import calibrate
-from evcolor_ros.flicker.calibration import Calibration
+from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
+from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.fitting.calibrate import calibrate
 from evcolor_ros.flicker.readout import readout_rate
 from evcolor_ros.flicker.reconstructor import Picture, Reconstructor, warm_up
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.compute import Compute
-from evcolor_ros.nodes.facts import CAMERA_SETUP, LIGHT_STATE, follow
-from evcolor_ros.nodes.feed import Feed
-from evcolor_ros.nodes.outputs import Outputs
-from evcolor_ros.nodes.services import serve
-from evcolor_ros.nodes.snapshots import Snapshots
+from evcolor_ros.nodes.common.compute import Compute
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LIGHT_STATE, follow
+from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.publisher import Outputs
+from evcolor_ros.nodes.common.services import serve
+from evcolor_ros.nodes.common.snapshots import Snapshots
+from evcolor_ros.nodes.common.work_queue import Feed
 
 _WAKE_PERIOD_S = 0.025  # Whole cycles are awaited anyway, and each waking costs a millisecond.
 

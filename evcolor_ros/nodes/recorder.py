@@ -8,9 +8,9 @@ from pathlib import Path
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Intrinsics, Item, Reset
-from evcolor_ros.nodes.base import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.inputs import Inputs
-from evcolor_ros.recordings.bag_writer import open_bag, require_bag_name
+from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.subscriber import Inputs
+from evcolor_ros.recordings.writers.rosbag import open_bag, require_bag_name
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,20 @@ import numpy as np
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import IMAGE
-from evcolor_ros.codecs.names import OTHER_FRAMES
-from evcolor_ros.core.colour import COLOR_CHECKER, chart, to_bytes, to_linear, to_srgb
+from evcolor_ros.codecs.topic_names import OTHER_FRAMES
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.pattern import Colour
-from evcolor_ros.core.resampling import resized
+from evcolor_ros.core.image.colour import COLOR_CHECKER, chart, to_bytes, to_linear, to_srgb
+from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Frame, Image, Item, Progress, Trigger, as_rgb
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.nodes.base import OK, EvcolorNode, Status
-from evcolor_ros.nodes.facts import CAMERA_SETUP, teller
-from evcolor_ros.nodes.outputs import EventOutputSettings, Outputs, camera_topics
-from evcolor_ros.recordings.reader import read_picture
-from evcolor_ros.simulation import stage
-from evcolor_ros.simulation.board import Board
-from evcolor_ros.simulation.chip import Traits
+from evcolor_ros.devices.light.pattern import Colour
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
+from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
+from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.recordings.readers.base import read_picture
+from evcolor_ros.simulation import flicker_rig as stage
+from evcolor_ros.simulation.exact_time_sensor import Traits
+from evcolor_ros.simulation.fake_firmware import Board
 
 _SLICE = 50 * MILLISECOND
 

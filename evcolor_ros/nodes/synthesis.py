@@ -12,18 +12,18 @@ from std_msgs.msg import Bool
 from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
-from evcolor_ros.core.colour import to_bytes
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.memory import prepare_for_real_time
+from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.nodes.base import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.compute import Compute
-from evcolor_ros.nodes.feed import Feed
-from evcolor_ros.nodes.meters import Meter
-from evcolor_ros.nodes.outputs import Outputs
+from evcolor_ros.nodes.common.compute import Compute
+from evcolor_ros.nodes.common.meters import Meter
+from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.process_tuning import prepare_for_real_time
+from evcolor_ros.nodes.common.publisher import Outputs
+from evcolor_ros.nodes.common.work_queue import Feed
+from evcolor_ros.synthesis.output_frame import Shot
 from evcolor_ros.synthesis.pipeline import Live, Pipeline, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.shot import Shot
 
 _WORKING_BYTES = 200 << 20
 """Enough for a DAVIS346 at its busiest."""

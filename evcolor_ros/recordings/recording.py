@@ -8,11 +8,11 @@ from pathlib import Path
 
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.core.errors import InputError, explain_missing, require
-from evcolor_ros.core.ordering import in_stamp_order
 from evcolor_ros.core.stream import Events, Frame, Item, bytes_of, require_one_camera, require_size
-from evcolor_ros.core.timeline import Timeline
-from evcolor_ros.recordings.formats import open_reader
-from evcolor_ros.recordings.reader import Reader
+from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.core.time.reorder import in_stamp_order
+from evcolor_ros.recordings.readers.base import Reader
+from evcolor_ros.recordings.readers.formats import open_reader
 from evcolor_ros.recordings.settings import Reading, TimeUnit
 from evcolor_ros.simulation.settings import Simulation
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from evcolor_ros.core.resampling import MIN_FLOW_SIDE, optical_flow, pixel_grid, sample
+from evcolor_ros.core.image.resample import MIN_FLOW_SIDE, optical_flow, pixel_grid, sample
 from evcolor_ros.core.stream import Frame, as_rgb
-from evcolor_ros.simulation.camera import Footage, Glimpse
+from evcolor_ros.simulation.video_to_events import Footage, Glimpse
 
 _PIXELS_PER_GLIMPSE = 1.5
 _MAX_GLIMPSES = 24

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.ticks import require_rate
+from evcolor_ros.core.time.schedule import require_rate
 
 
 @dataclass(frozen=True)

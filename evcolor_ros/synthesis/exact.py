@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from evcolor_ros.core.resampling import MIN_FLOW_SIDE, optical_flow
-from evcolor_ros.synthesis.light import luma, to_pixels, warp
-from evcolor_ros.synthesis.method import Anchor
+from evcolor_ros.core.image.resample import MIN_FLOW_SIDE, optical_flow
+from evcolor_ros.synthesis.models.base import Anchor
+from evcolor_ros.synthesis.models.image_ops import luma, to_pixels, warp
 
 
 def with_exact_brightness(light: Tensor, anchor: Anchor, change: Tensor) -> Tensor:

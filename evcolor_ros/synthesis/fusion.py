@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from evcolor_ros.synthesis import kernels
+from evcolor_ros.synthesis.cpu import kernels
 from evcolor_ros.synthesis.formula import Operation, trace
 from evcolor_ros.synthesis.threads import Team, share_out, team
 

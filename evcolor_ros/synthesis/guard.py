@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from evcolor_ros.core.stream import Floats
+from evcolor_ros.synthesis.events.noise_gate import Stirring, spread
+from evcolor_ros.synthesis.events.representation import RUNNING
 from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.method import Anchor
-from evcolor_ros.synthesis.stillness import Stirring, spread
-from evcolor_ros.synthesis.windows import RUNNING
+from evcolor_ros.synthesis.models.base import Anchor
 
 _YOUNG_STEPS, _OLD_STEPS = 8, 20
 _NOISY = 0.1

@@ -10,11 +10,11 @@ import numpy as np
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, format_time
-from evcolor_ros.core.ticks import Ticks, Times
+from evcolor_ros.core.time.schedule import Ticks, Times
 from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.registration.model import Registration
+from evcolor_ros.registration.registration import Registration
+from evcolor_ros.synthesis.output_frame import STALE, Shot
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.shot import STALE, Shot
 from evcolor_ros.synthesis.synthesizer import LateKeyframe, Synthesizer
 
 _SILENCE = SECOND // 4

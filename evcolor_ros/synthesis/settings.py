@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.ticks import require_rate
+from evcolor_ros.core.time.schedule import require_rate
 
 MethodName = Literal["network", "generator", "hold", "integration", "complementary"]
 

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from evcolor_ros.core.stream import Floats, Image, as_rgb
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.registration.views import RigKeyframe
+from evcolor_ros.registration.reprojection import RigKeyframe
+from evcolor_ros.synthesis.calibration.sensor_model import Knowledge
+from evcolor_ros.synthesis.events.noise_gate import Stirring
+from evcolor_ros.synthesis.events.representation import NET
 from evcolor_ros.synthesis.exact import with_exact_brightness
 from evcolor_ros.synthesis.guard import guarded
-from evcolor_ros.synthesis.knowledge import Knowledge
-from evcolor_ros.synthesis.light import enlarge, to_pixels
-from evcolor_ros.synthesis.method import Anchor, Method
-from evcolor_ros.synthesis.stillness import Stirring
-from evcolor_ros.synthesis.windows import NET
+from evcolor_ros.synthesis.models.base import Anchor, Method
+from evcolor_ros.synthesis.models.image_ops import enlarge, to_pixels
 
 
 @dataclass(frozen=True, eq=False)

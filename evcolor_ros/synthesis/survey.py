@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Item
-from evcolor_ros.synthesis.knowledge import SensorReport
+from evcolor_ros.synthesis.calibration.sensor_model import SensorReport
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 

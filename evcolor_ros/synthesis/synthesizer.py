@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Events, Image, format_time, require_one_camera, require_size
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
-from evcolor_ros.registration.model import Camera, Registration
-from evcolor_ros.registration.views import RigKeyframe, Views
-from evcolor_ros.synthesis.calibration import TYPICAL_THRESHOLD
-from evcolor_ros.synthesis.knowledge import Knowledge, SensorReport
+from evcolor_ros.registration.registration import Camera, Registration
+from evcolor_ros.registration.reprojection import RigKeyframe, Views
+from evcolor_ros.synthesis.calibration.sensor_model import Knowledge, SensorReport
+from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP
+from evcolor_ros.synthesis.models.weights import choose_device, load_method
 from evcolor_ros.synthesis.settings import MAX_PIXELS, MethodName
 from evcolor_ros.synthesis.state import Keyframe, State
-from evcolor_ros.synthesis.stepper import Stepper
-from evcolor_ros.synthesis.weights import choose_device, load_method
-from evcolor_ros.synthesis.windows import LOOK_BACK, STEP
+from evcolor_ros.synthesis.step import Stepper
 
 REPLAY = SECOND // 2 + STEP
 """How far behind the newest data a key-frame may arrive, or a frame be asked for."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.stored import StoredFormat
-from evcolor_ros.core.tensors import to_arrays
-from evcolor_ros.training.course import Course
+from evcolor_ros.core.files.versioned import StoredFormat
+from evcolor_ros.torch_utils import to_arrays
+from evcolor_ros.training.tasks.base import Course
 
 CHECKPOINT = StoredFormat("evcolor training checkpoint", version=1)
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.output import atomic_output, require_free
-from evcolor_ros.synthesis.weights import save_network
+from evcolor_ros.core.files.atomic import atomic_output, require_free
+from evcolor_ros.synthesis.models.weights import save_network
 from evcolor_ros.training.checkpoint import History, load_checkpoint, save_checkpoint
-from evcolor_ros.training.course import Course, Lot
-from evcolor_ros.training.default_course import DefaultCourse
+from evcolor_ros.training.distributed import Team, join_team
 from evcolor_ros.training.settings import Recipe
-from evcolor_ros.training.team import Team, join_team
+from evcolor_ros.training.tasks.base import Course, Lot
+from evcolor_ros.training.tasks.synthesis import DefaultCourse
 
 
 def train(
@@ -58,7 +58,7 @@ def train(
 def _course(recipe: Recipe, team: Team) -> Course:
     torch.manual_seed(recipe.seed)
     if recipe.preset == "paper":
-        from evcolor_ros.training.paper_course import PaperCourse  # It alone needs torchmetrics.
+        from evcolor_ros.training.tasks.pini import PaperCourse  # It alone needs torchmetrics.
 
         return PaperCourse(recipe, team)
     return DefaultCourse(recipe, team)

@@ -1,0 +1,74 @@
+"""Where a batch's jobs run: in processes of this machine, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import queue
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from typing import Any
+
+from evcolor_ros.core.errors import InputError
+from evcolor_ros.nodes.common.process_tuning import keep_freed_memory
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}.") from error
+    with client:
+        yield client.get_executor(pure=False)
+
+
+@contextmanager
+def local_workers(wanted: int, tasks: int) -> Iterator[Executor]:
+    """So many as `wanted`, or with 0 one for each core."""
+    cores = len(os.sched_getaffinity(0))
+    count = max(min(wanted or cores, tasks), 1)
+    workers = _Workers(count, threads=max(cores // count, 1))
+    try:
+        yield workers
+    except KeyboardInterrupt:
+        workers.shutdown(wait=False, cancel_futures=True)
+        for child in multiprocessing.active_children():
+            child.terminate()
+        raise
+    finally:
+        workers.shutdown(cancel_futures=True)
+
+
+class _Workers(ThreadPoolExecutor):
+    """Each process is a pool of its own. In a shared one, a file that crashed its process would fail all the rest."""
+
+    def __init__(self, count: int, threads: int) -> None:
+        super().__init__(count)
+        self._threads_each = threads
+        self._free: queue.SimpleQueue[Executor] = queue.SimpleQueue()
+        for _ in range(count):
+            self._free.put(self._process())
+
+    def submit(self, job: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
+        return super().submit(self._run, job, *arguments)
+
+    def _run(self, job: Callable[..., Any], *arguments: Any) -> Any:
+        process = self._free.get()
+        try:
+            return process.submit(job, *arguments).result()
+        except BrokenProcessPool as error:
+            process = self._process()
+            raise InputError("its process crashed or was killed, perhaps for lack of memory.") from error
+        finally:
+            self._free.put(process)
+
+    def _process(self) -> Executor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (self._threads_each,))
+
+
+def _start(threads: int) -> None:
+    keep_freed_memory()
+    os.environ |= {"OMP_NUM_THREADS": str(threads), "TQDM_DISABLE": "1"}

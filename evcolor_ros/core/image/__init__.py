@@ -1,0 +1,1 @@
+"""Colour, lenses, resampling and image metrics."""

@@ -1,0 +1,1 @@
+"""Clocks, jumps, stamp order and output times."""

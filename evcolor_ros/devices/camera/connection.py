@@ -1,0 +1,106 @@
+"""Finding, opening and setting up an iniVation camera, through dv-processing."""
+
+import os
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import dv_processing as dv
+
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.devices.camera.settings import CameraSettings
+
+_VENDOR = "152a"
+_UDEV_RULE = f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{_VENDOR}", MODE="0660", GROUP="plugdev"'
+
+
+class CameraUnavailable(Exception):
+    """Says why. Trying again later may work."""
+
+
+def connect(settings: CameraSettings) -> list[Any]:
+    """dv-processing inputs: one camera, or one reader for each network stream."""
+    if settings.address:
+        return [_open_stream(address) for address in settings.address]
+    found = attached_serials()
+    chosen = [serial for serial in found if settings.serial in (None, serial)]
+    if not chosen:
+        attached = f" Attached: {', '.join(found)}." if found else ""
+        wanted = f"with serial {settings.serial} " if settings.serial else ""
+        raise CameraUnavailable(lacking_permission() or f"No iniVation camera {wanted}is attached.{attached}")
+    require(len(chosen) == 1, f"Several cameras are attached: {', '.join(chosen)}. Choose one with serial:=.")
+    try:
+        camera = dv.io.camera.open(chosen[0])
+        configure(camera, settings)
+    except (RuntimeError, IndexError) as error:
+        raise CameraUnavailable(lacking_permission() or f"Camera {chosen[0]} does not open: {reason(error)}") from error
+    return [camera]
+
+
+def attached_serials() -> list[str]:
+    return [device.serialNumber for device in dv.io.camera.discover() if device.serialNumber]
+
+
+def configure(camera: Any, settings: CameraSettings) -> None:
+    """Each model has other methods, so a setting that this one lacks is refused by name."""
+
+    def call(setting: str, method: str, *values: object) -> None:
+        require(hasattr(camera, method), f"A {camera.getCameraName()} has no setting for {setting}.")
+        getattr(camera, method)(*values)
+
+    camera.setTimeInterval(timedelta(milliseconds=5))
+    if camera.isFrameStreamAvailable() and not settings.frames:
+        call("frames", "setFramesRunning", False)
+    if camera.isFrameStreamAvailable() or settings.exposure_ms:
+        call("exposure", "setAutoExposure", not settings.exposure_ms)
+    if settings.exposure_ms:
+        call("exposure", "setExposureDuration", timedelta(milliseconds=settings.exposure_ms))
+    if settings.frame_rate:
+        call("frame rate", "setFrameInterval", timedelta(seconds=1 / settings.frame_rate))
+    if settings.triggers:
+        for method in ("setDetectorRisingEdges", "setDetectorFallingEdges", "setDetectorRunning"):
+            call("triggers", method, True)
+    for bias in settings.biases:
+        call(f"the bias {bias}", *_bias_call(camera, bias))
+
+
+def lacking_permission(root: Path = Path("/")) -> str | None:
+    """How to get at a camera that is plugged in but closed to this user, if there is one."""
+    for vendor in root.glob("sys/bus/usb/devices/*/idVendor"):
+        if vendor.read_text().strip() == _VENDOR:
+            bus, number = (int(vendor.with_name(name).read_text()) for name in ("busnum", "devnum"))
+            if not os.access(device := root / f"dev/bus/usb/{bus:03d}/{number:03d}", os.R_OK | os.W_OK):
+                return (
+                    f"A camera is attached, but there is no permission to open {device}. Put '{_UDEV_RULE}' in "
+                    "/etc/udev/rules.d/65-inivation.rules, join the group plugdev, and plug it in again."
+                )
+    return None
+
+
+def reason(error: Exception) -> str:
+    """dv-processing appends a stack trace to its messages."""
+    return " ".join(str(error).partition("Stacktrace")[0].split())[-200:]
+
+
+def _open_stream(address: str) -> Any:
+    host, _, port = address.rpartition(":")
+    require(host and port.isdecimal() and int(port) < 65536, f"The camera address {address!r} is not IP:PORT.")
+    try:
+        return dv.io.NetworkReader(host, int(port))
+    except RuntimeError as error:
+        raise CameraUnavailable(f"Nothing is streaming at {address}.") from error
+
+
+def _bias_call(camera: Any, bias: str) -> tuple[Any, ...]:
+    parts = re.fullmatch(r"(\w+)=(\d+)(?::(\d+))?", bias)
+    if parts is None:
+        raise InputError(f"The bias {bias!r} is neither NAME=COARSE:FINE nor On=N or Off=N.")
+    name, first, second = parts.groups()
+    if second is None:
+        return f"setContrastThreshold{name}", int(first)
+    model = "Davis240" if camera.getEventResolution()[0] == 240 else "Davis346"
+    names = getattr(dv.io.camera.DAVIS, f"{model}BiasCF").__members__
+    require(name in names, f"There is no bias {name}. Choose from {', '.join(names)}.")
+    require(int(first) <= 7 and int(second) <= 255, f"In the bias {bias}, coarse takes 0 to 7 and fine 0 to 255.")
+    return f"set{model}BiasCoarseFine", names[name], int(first), int(second)

@@ -1,0 +1,1 @@
+"""RGB lights and the patterns that they play."""

@@ -1,0 +1,1 @@
+"""Colour from one cycle's events. Inference only."""

@@ -1,0 +1,1 @@
+"""Calibration: the only part of flicker that trains or simulates."""

@@ -1,0 +1,61 @@
+"""What the timing estimator learns from: groups of pixels that share a colour, real or simulated."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from evcolor_ros.core.image.colour import to_linear, to_srgb
+from evcolor_ros.core.stream import Floats
+from evcolor_ros.flicker.fitting.sensor_fit import Conditions, Twin
+from evcolor_ros.flicker.readout import SATURATED
+
+MEMBERS = 8
+GROUPS = 64
+MAX_AMBIENT = 0.3
+
+
+class Lessons(NamedTuple):
+    features: Floats
+    """With shape (scenes, GROUPS, MEMBERS, steps, PER_STEP)."""
+    colours: Floats
+    """sRGB, with shape (scenes, GROUPS, MEMBERS, 3)."""
+    conditions: Floats
+    """One `Conditions` for each scene."""
+
+
+def simulate_lessons(rig: Callable[[np.random.Generator], Twin], scenes: int, jitter_ms: float, seed: int) -> Lessons:
+    """Random scenes under random conditions, less those that swamp the readout."""
+
+    def lesson(index: int) -> tuple[Floats, Floats, Conditions] | None:
+        random = np.random.default_rng([seed, index])
+        twin = rig(random)
+        colours, conditions = _palette(random).repeat(MEMBERS, axis=0), _conditions(twin, random)
+        shuffle = random.permutation(len(colours))
+        values, busy = twin.film(colours[shuffle], conditions, int(random.integers(2**62)), 1.0, jitter_ms)
+        features = values[shuffle.argsort()].reshape(GROUPS, MEMBERS, *values.shape[1:])
+        return (features, colours.reshape(GROUPS, MEMBERS, 3), conditions) if busy.max() < SATURATED + 0.1 else None
+
+    with ThreadPoolExecutor(2) as pool:
+        lessons = filter(None, pool.map(lesson, range(scenes)))
+        return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
+
+
+def _conditions(twin: Twin, random: np.random.Generator) -> Conditions:
+    """Mostly those of the calibration, so that the estimator assumes them where a scene leaves doubt."""
+    ambient = twin.ambient if random.random() < 0.25 else 1.2 * MAX_AMBIENT * random.random() ** 1.7
+    sensitivity = random.normal(0, 0.015 if random.random() < 0.7 else 0.35)
+    return Conditions(ambient, float(np.clip(sensitivity, -0.6, 0.6)), *random.normal(0, [0.4, 0.3, 0.45]))
+
+
+def _palette(random: np.random.Generator) -> Floats:
+    """Scenes run from every colour at once to shades of one, and from dim to brighter than white."""
+    vivid = random.uniform(-0.05, 1.05, (GROUPS, 3))
+    grey = random.random((GROUPS, 1)) * 1.05
+    colours = np.where(random.random((GROUPS, 1)) < 0.5, vivid, grey + (vivid - 0.5) * random.random((GROUPS, 1)) * 0.7)
+    linear = to_linear(colours.clip(0, 1.05))
+    if random.random() < 0.5:
+        cast = random.random(3) ** 2
+        linear = linear + random.uniform(0.3, 0.9) * (linear.mean(1, keepdims=True) * cast / cast.max() - linear)
+    return to_srgb(linear * (np.exp(random.uniform(-1, 1)) if random.random() < 0.3 else 1))

@@ -1,0 +1,1 @@
+"""Finds and follows the light's phase in the events."""

@@ -1,0 +1,1 @@
+"""Which nodes each launch file starts, with which parameters."""

@@ -1,0 +1,69 @@
+"""A scene lit by an RGB light and by the room, in front of a simulated sensor."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evcolor_ros.core.image.colour import to_linear
+from evcolor_ros.core.stream import Events, Image, Item, Progress, Trigger
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
+from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
+from evcolor_ros.simulation.exact_time_sensor import Chip, Traits
+
+Scene = NDArray[np.float32]
+"""What each pixel receives from the red, green and blue lights and from the room, with shape (height, width, 4)."""
+
+TYPICAL_LEDS: NDArray[np.float32] = np.array(
+    [[0.88, 0.09, 0.03], [0.08, 0.84, 0.08], [0.02, 0.10, 0.88]], np.float32
+) / np.float32(3)
+"""For each light, what a pixel receives per unit of a surface's linear red, green and blue."""
+
+
+def scene_of(picture: Image) -> Scene:
+    """A flat print of an sRGB picture, in a room as white as the light."""
+    lights = to_linear(picture / 255) @ TYPICAL_LEDS.T
+    return np.dstack([lights, lights.sum(2)])
+
+
+@dataclass(frozen=True)
+class Room:
+    ambient: float = 0.03
+    """The room's light, as a share of the RGB light's white."""
+    mains_depth: float = 0.0
+    """How deeply the room's light flickers at 100 Hz, from 0 to 1."""
+
+
+class Stage:
+    def __init__(
+        self,
+        scene: Scene | Callable[[Nanoseconds], Scene],
+        traits: Traits,
+        room: Room,
+        random: np.random.Generator,
+        t: Nanoseconds = 0,
+    ) -> None:
+        """A scene that moves is a function of time."""
+        self._scene, self._room = scene, room
+        self.chip = Chip(traits, self._light(DARK, t), t, random)
+
+    def shine(self, colour: Colour, until: Nanoseconds) -> Iterator[Events]:
+        slice_length = MILLISECOND if self._room.mains_depth or callable(self._scene) else until
+        while (t := self.chip.t) < until:
+            yield self.chip.expose(self._light(colour, t), min(t + slice_length, until))
+
+    def play(self, pattern: Pattern, steps: range, pace: float = 1.0, wired: bool = False) -> Iterator[Item]:
+        """Go through these steps of the pattern, `pace` times as slowly as it says. `wired` adds the sync pulses."""
+        for number in steps:
+            step = number % len(pattern)
+            if wired and step == 0:
+                yield Trigger(self.chip.t, rising=True)
+            yield from self.shine(pattern.colours[step], self.chip.t + round(pattern.durations[step] * pace))
+            yield Progress(self.chip.t)
+
+    def _light(self, colour: Colour, t: Nanoseconds) -> NDArray[np.float32]:
+        scene = self._scene(t) if callable(self._scene) else self._scene
+        ripple = self._room.mains_depth * math.sin(2 * math.pi * 100 * (t % SECOND) / SECOND)
+        return scene @ np.array([*colour, self._room.ambient * (1 + ripple)], np.float32)

@@ -1,0 +1,1 @@
+"""A procedural street to drive through."""

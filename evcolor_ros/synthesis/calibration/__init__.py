@@ -1,0 +1,1 @@
+"""Online calibration of the event sensor from key-frames."""

@@ -1,0 +1,1 @@
+"""The optional fast path for inference on a CPU."""

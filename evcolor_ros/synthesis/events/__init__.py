@@ -1,0 +1,1 @@
+"""Recent events, their time bins and the noise gate."""

@@ -1,0 +1,1 @@
+"""The networks and the classical baselines, in plain torch."""

@@ -1,0 +1,46 @@
+"""What the networks of both jobs need of torch: stored weights, a precision, and fast pooling."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.files.versioned import Arrays
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def to_arrays(tensors: dict[str, Tensor]) -> Arrays:
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def restore(build: Callable[[], Module], arrays: Arrays, path: Path, prefix: str = "") -> Module:
+    """A network with the weights whose names start with `prefix`, which came from `path`."""
+    with torch.random.fork_rng(devices=[]):  # Initialising the layers must not disturb the caller's seed.
+        network = build()
+    own = {name[len(prefix) :]: torch.from_numpy(array) for name, array in arrays.items() if name.startswith(prefix)}
+    try:
+        network.load_state_dict(own)
+    except RuntimeError as error:
+        raise InputError(f"{path} holds weights that do not fit the network.") from error
+    require(all(tensor.isfinite().all() for tensor in own.values()), f"{path} is damaged: not all weights are numbers.")
+    return network.eval()
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 on a CPU that has instructions for it. Anywhere else it would be slower, or no use."""
+    has_bfloat16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if has_bfloat16 else torch.float32
+
+
+def pool(planes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Combine each 2x2 block. On a CPU this is several times faster than torch's pooling of separate planes."""
+    rows = combine(planes[..., ::2, :], planes[..., 1::2, :])
+    return combine(rows[..., ::2], rows[..., 1::2])
+
+
+def halve(planes: Tensor) -> Tensor:
+    return pool(planes, torch.add).mul_(0.25)

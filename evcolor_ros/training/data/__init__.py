@@ -1,0 +1,1 @@
+"""Training sequences, simulated and recorded."""

@@ -1,0 +1,1 @@
+"""What each preset trains, and with which loss."""

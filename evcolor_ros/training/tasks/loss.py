@@ -1,0 +1,64 @@
+"""What training minimises."""
+
+import torch
+from torch import Tensor, nn
+
+from evcolor_ros.synthesis.models.base import Anchor
+from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, WHITE_LEVEL, to_light
+from evcolor_ros.synthesis.models.network import Memory, Network
+from evcolor_ros.training.data.simulated import Episodes
+
+_VISIBLE = 2e-5
+"""A squared error below this (47 dB) is not worth effort."""
+
+
+class EpisodeLoss(nn.Module):
+    """Runs the network through episodes as synthesis would, and returns the loss and the mean PSNR."""
+
+    def __init__(self, network: Network, compiled: bool) -> None:
+        super().__init__()
+        self.network = network
+        self._query = torch.compile(_query, dynamic=False) if compiled else _query
+
+    def forward(self, *fields: Tensor) -> tuple[Tensor, Tensor]:
+        episodes = Episodes(*fields)
+        anchor = Anchor.of(to_light(episodes.key), to_light(episodes.backdrop), episodes.worth, episodes.traits)
+        # Made to look like every later memory, so that one compiled form serves all queries.
+        memory = Memory(*(blank.clone().requires_grad_() for blank in self.network.blank(anchor.key)))
+        squared, others = [], []
+        queries = (episodes.counts, episodes.ages, episodes.truth, episodes.flow)
+        for query in zip(*(field.unbind(1) for field in queries), strict=True):
+            memory, squared_error, other_terms = self._query(self.network, anchor, memory, *(q.clone() for q in query))
+            squared.append(squared_error)
+            others.append(other_terms)
+
+        # Logarithms give quiet and wild scenes an equal say, as a mean of PSNRs does.
+        each = torch.stack(squared) + 0.5 * episodes.noise_variance + _VISIBLE
+        shares = (episodes.scored / episodes.scored.sum(1, keepdim=True)).T
+        pooled = (each * shares).sum(0)
+        return (((each + pooled).log() + torch.stack(others)) * shares).sum(
+            0
+        ).mean(), -10 * pooled.detach().log10().mean()
+
+
+def _query(
+    network: Network, anchor: Anchor, memory: Memory, counts: Tensor, ages: Tensor, truth: Tensor, flow: Tensor
+) -> tuple[Memory, Tensor, Tensor]:
+    step = network.step(anchor, counts.float(), ages, memory)
+    light, log_error = network.paint(anchor, step)
+    commits = (ages[:, 1] == 1).view(-1, 1, 1, 1)
+    memory = Memory(*(torch.where(commits, new, old) for new, old in zip(step.memory, memory, strict=True)))
+
+    # Overshooting white or black is no error, as the output is clipped; a little gradient stays.
+    error = light.lerp(light.clamp(BLACK_LEVEL, WHITE_LEVEL), 0.9) - truth
+    absolute = error.abs().mean(1, keepdim=True)
+    sharpness = (absolute.mean((1, 2, 3)) + _VISIBLE**0.5).log()
+    log_error = log_error.clamp(min=-9)
+    foresight = (log_error + (absolute.detach() + 0.002) * (-log_error).exp()).mean((1, 2, 3))
+    motion = _flow_error(step.draft_flow, flow.float()) + _flow_error(step.memory.flow, flow.float())
+    return memory, error.square().mean((1, 2, 3)), 0.4 * sharpness + 0.05 * foresight + 0.15 * motion
+
+
+def _flow_error(flow: Tensor, truth: Tensor) -> Tensor:
+    distance = ((flow - truth[:, :2]).square().sum(1) + 0.01).sqrt()
+    return ((distance * truth[:, 2]).mean((1, 2)) + 0.5).log()

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.streams import EPOCH, MS, SECOND, events_at, random_events, rows
+
+from evcolor_ros import Events, Frame, InputError, Progress, Reset
+from evcolor_ros.core.accumulation import count_events, draw_counts
+from evcolor_ros.core.time.clock_sync import ClockMap
+from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.core.time.reorder import Windows, in_stamp_order
+
+PICTURE = np.zeros((2, 2), np.uint8)
+
+
+def marked(*items):
+    timeline = Timeline()
+    return [out for item in items for out in timeline.feed(item)] + list(timeline.finish())
+
+
+def times_ms(items):
+    """The times of the events, with "reset" wherever there is one."""
+    groups = (["reset"] if isinstance(i, Reset) else i.t // MS for i in items if isinstance(i, Events | Reset))
+    return [entry for group in groups for entry in group]
+
+
+def packet(*ms):
+    return events_at(np.multiply(ms, MS))
+
+
+@pytest.mark.parametrize("stray", [1, 10**9])
+def test_a_lone_stray_stamp_is_dropped_and_is_no_jump(stray):
+    assert times_ms(marked(packet(5000, stray, 5001), packet(stray), packet(5002))) == [5000, 5001, 5002]
+
+
+def test_a_loop_is_a_reset_and_loses_nothing():
+    assert times_ms(marked(packet(0, 900, 901), packet(0, 1), packet(2))) == [0, 900, 901, "reset", 0, 1, 2]
+
+
+def test_a_reset_in_the_middle_of_a_packet_is_found():
+    assert times_ms(marked(packet(7000, 7001, 0, 1), packet(2))) == [7000, 7001, "reset", 0, 1, 2]
+
+
+def test_a_long_gap_is_a_reset():
+    assert times_ms(marked(packet(0), packet(60_000), packet(60_001))) == [0, "reset", 60_000, 60_001]
+
+
+def test_events_and_frames_on_different_clocks_are_refused():
+    items = [item for i in range(20) for item in (packet(3 * i), packet(3 * i + 1), *[Frame(EPOCH + i, PICTURE)] * 2)]
+    with pytest.raises(InputError, match="one clock"):
+        marked(*items)
+
+
+@given(st.integers(-2500, 2500))
+def test_stamp_order_holds_however_far_apart_the_frames_were_stored(lag_ms):
+    stored = [(ms, packet(*range(ms - 29, ms + 1))) for ms in range(30, 6001, 30)]
+    stored += [(ms + lag_ms, Frame(ms * MS, PICTURE)) for ms in range(10, 6000, 70)]
+    items = list(in_stamp_order(marked(*(item for _, item in sorted(stored, key=lambda pair: pair[0])))))
+    reached = -1
+    for item in items:
+        assert np.min(item.t) > reached
+        reached = item.t if isinstance(item, Progress) else reached
+    assert times_ms(items) == list(range(1, 6001))
+    assert sum(isinstance(item, Frame) for item in items) == 86
+
+
+def test_windows_hold_each_event_once_and_include_empty_ones():
+    windows = Windows(100)
+    items = [packet(1, 10, 11), packet(35), Progress(40 * MS)]
+    cut = [(end // MS, list(events.t // MS)) for item in items for end, events in windows.feed(item)]
+    assert cut == [(10, [1, 10]), (20, [11]), (30, []), (40, [35])]
+
+
+def test_counts_are_exact_and_ignore_events_off_the_sensor():
+    events, counts = random_events(5000, size=(12, 9)), np.zeros((8, 10, 2), np.int32)
+    count_events(events, counts)
+    for channel, polarity in enumerate((True, False)):
+        chosen = [(y, x) for _, x, y, on in rows(events) if on == polarity]
+        assert np.array_equal(
+            counts[..., channel], np.histogram2d(*np.transpose(chosen) + 0.5, (range(9), range(11)))[0]
+        )
+
+
+def test_event_pictures_are_red_for_on_and_blue_for_off():
+    on, nothing, off = draw_counts(np.array([[[9, 0], [0, 0], [0, 9]]], np.int32))[0]
+    assert (on.argmax(), nothing.min(), off.argmax()) == (0, 255, 2)
+
+
+@pytest.mark.parametrize("drift", [-200e-6, 200e-6])
+def test_clock_map_follows_drift_through_jitter_without_stepping_back(drift):
+    clock, random, mapped = ClockMap(monotonic=True), np.random.default_rng(0), []
+    for sensor_t in range(0, 300 * SECOND, 20 * MS):
+        true_t = EPOCH + round(sensor_t * (1 + drift))
+        clock.observe(sensor_t, true_t + round(random.exponential(5 * MS)))
+        mapped += clock.map(events_at([sensor_t - 20 * MS + 1000, sensor_t])).t.tolist()
+        assert sensor_t < 2 * SECOND or abs(mapped[-1] - true_t) < MS
+    assert mapped == sorted(mapped)
+
+
+def test_clock_map_survives_a_sensor_restart_and_a_host_step_back():
+    clock, mapped = ClockMap(monotonic=True), []
+    for sensor_s, host_s in ((50, 100), (51, 101), (0, 102), (1, 103), (2, 90), (3, 91)):
+        clock.observe(sensor_s * SECOND, host_s * SECOND)
+        mapped.append(clock.map(events_at([sensor_s * SECOND])).t[0] / SECOND)
+    assert mapped == pytest.approx([100, 101, 102, 103, 104, 105], abs=0.05)

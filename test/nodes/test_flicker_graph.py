@@ -1,0 +1,61 @@
+"""The flicker graph as real processes. The controller's serial bytes light the simulated scene."""
+
+import cv2
+import pytest
+from support.flicker_bench import patches, rmse
+
+from evcolor_ros import open_recording
+from evcolor_ros.flicker.rig import Rig
+
+pytest.importorskip("rclpy")
+
+from sensor_msgs.msg import Image
+from support.ros_bench import picture
+
+
+def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
+    scene = cv2.resize(patches(0), (128, 96), interpolation=cv2.INTER_AREA)
+    cv2.imwrite(str(tmp_path / "scene.png"), scene[..., ::-1])
+    (tmp_path / "small.yaml").write_text("/**: {ros__parameters: {height: 96, steps: 1000}}")
+    frames, previews = ros.listen(Image, "/evcolor/rgb"), ros.listen(Image, "/evcolor/preview")
+    files = {
+        "calibration": "cal",
+        "snapshots": "shots",
+        "scene": "scene.png",
+        "params_file": "small.yaml",
+        "record": "all.mcap",
+    }
+    files = {name: tmp_path / file for name, file in files.items()}
+    graph = ros.graph("flicker_capture", source="sim", reference="rgb_camera/image_raw", duration=0, **files)
+
+    ros.until(lambda: "dark" in ros.says("reconstruction") and "dark" in ros.says("flicker_controller"))
+    assert ros.call("/evcolor/snapshot") == (False, "The light is dark. Start it first.")
+    assert ros.call("/evcolor/light/start") == (True, "Playing fast until stopped.")
+    ros.until(lambda: len(previews) > 5 and "Uncalibrated" in ros.says("reconstruction"))
+    assert not frames
+
+    assert ros.call("/evcolor/snapshot")[0]
+    (folder,) = (tmp_path / "shots").iterdir()
+    assert rmse(cv2.imread(str(folder / "reference.png"))[..., ::-1], scene) < 1
+    assert open_recording(folder / "events.mcap").size == (128, 96)
+    assert "RMSE" in ros.call("/evcolor/calibrate", patience=180)[1]
+    ros.until(lambda: len(frames) > 5)
+    assert rmse(picture(frames[-1]), scene) < 20
+    rig = Rig.calibrated_in(tmp_path / "cal")
+    assert (rig.light, rig.camera, rig.pattern.name) == ("arduino", "simulated", "fast")
+
+    assert ros.call("/evcolor/light/stop")[0]
+    ros.pause(1)
+    frames.clear()
+    ros.pause(1)
+    assert (frames, graph.interrupt()) == ([], 0)
+    assert "Traceback" not in graph.output
+
+    files = {"calibration": tmp_path / "cal", "params_file": tmp_path / "small.yaml"}
+    ros.graph("flicker_capture", source="sim", pattern="medium", start="true", **files)
+    ros.until(lambda: "pattern fast, not medium" in ros.says("reconstruction"))
+    assert not frames
+
+
+def test_a_real_light_needs_its_port_named(refusal):
+    assert "port:=" in refusal("run", "flicker_capture")

@@ -1,0 +1,151 @@
+"""Nodes started in any order, killed, overloaded and reconfigured."""
+
+import os
+import signal
+import threading
+import time
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+import pytest
+from support.streams import EPOCH, MS, SECOND, events_at, psnr
+
+pytest.importorskip("rclpy")
+
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import Bool
+from support.ros_bench import picture, stamp
+
+from evcolor_ros import Progress, Reset
+from evcolor_ros.codecs.event_cloud import encode_cloud
+from evcolor_ros.nodes.common.inbox import Inbox
+
+
+def fresh(ros, frames, wanted=10):
+    frames.clear()
+    ros.until(lambda: len(frames) >= wanted)
+    return list(frames)
+
+
+def are_right(frames, drive):
+    truth = [drive.frames[(stamp(frame) - EPOCH) // (50 * MS)].image for frame in frames]
+    return psnr([picture(frame) for frame in frames], truth) > 23
+
+
+def test_any_start_order_a_restart_of_any_node_and_clean_exits(ros, drive, drive_bag):
+    frames, counts = ros.listen(Image, "/evcolor/rgb"), ros.listen(Image, "/evcolor/event_frames/hz20/counts")
+    parameters = {
+        "synthesis": {"keyframe_every": 6},
+        "accumulator": {},
+        "player": {"source": drive_bag, "loop": "true"},
+    }
+    nodes = {"synthesis": ros.run("synthesis", events="camera/events", **parameters["synthesis"])}
+    ros.until(lambda: "no topic /evcolor/camera/events among" in ros.says("synthesis"))
+    assert "/diagnostics" in nodes["synthesis"].output
+    nodes |= {name: ros.run(name, **parameters[name]) for name in ("accumulator", "player")}
+    for name in nodes:
+        assert are_right(fresh(ros, frames), drive)
+        assert fresh(ros, counts)
+        nodes[name].child.kill()
+        ros.pause(0.5)
+        nodes[name] = ros.run(name, **parameters[name])
+    assert are_right(fresh(ros, frames), drive)
+
+    expected = {
+        "synthesis": ("rate", "events dropped", "on threshold"),
+        "accumulator": ("events in per second", "packets lost"),
+    }
+    for name, keys in {**expected, "player": ("camera/events Hz",)}.items():
+        ros.until(lambda: {*keys, "worst latency ms"} <= ros.values(name).keys())  # noqa: B023
+    for node, number in zip(nodes.values(), (signal.SIGTERM, signal.SIGINT, signal.SIGTERM), strict=True):
+        node.child.send_signal(number)
+        assert node.wait() == 0
+        assert "Traceback" not in node.output
+
+
+def test_two_graphs_in_their_own_namespaces_on_sim_time_with_and_without_a_clock(ros, drive, drive_bag, tmp_path):
+    (tmp_path / "sim.yaml").write_text("/**: {ros__parameters: {use_sim_time: true}}")
+    colour, grey = ros.listen(Image, "/front/rgb"), ros.listen(Image, "/rear/rgb")
+    common = {"loop": "true", "keyframe_every": 6, "params_file": tmp_path / "sim.yaml"}
+    ros.graph(source=drive_bag, namespace="front", **common)
+    assert are_right(fresh(ros, colour), drive)
+    ros.graph(source=drive.grey().save(tmp_path / "grey.bag"), namespace="rear", clock="true", **common)
+    assert not any(np.ptp(picture(frame), axis=2).any() for frame in fresh(ros, grey))
+    assert are_right(fresh(ros, colour), drive)
+
+
+def test_the_rate_can_be_changed_and_a_bad_one_is_refused_with_its_reason(ros, drive_bag):
+    frames, confidence = ros.listen(Image, "/evcolor/rgb"), ros.listen(Image, "/evcolor/confidence")
+    needed = ros.listen(Bool, "/evcolor/keyframe_needed")
+    ros.graph(source=drive_bag, loop="true", keyframe_every=12)
+    ros.until(lambda: {message.data for message in needed} == {True, False} and confidence)
+    assert (confidence[-1].encoding, confidence[-1].width) == ("mono8", 128)
+    accepted, reason = ros.set_parameter("/evcolor/synthesis", "rate", -3.0)
+    assert not accepted
+    assert "out of range" in reason
+    assert not ros.set_parameter("/evcolor/synthesis", "keyframe_every", 2)[0]
+    assert ros.set_parameter("/evcolor/synthesis", "rate", 8) == (True, "")
+    ros.pause(0.5)
+    assert {(stamp(frame) - EPOCH) % (125 * MS) for frame in fresh(ros, frames)} == {0}
+
+
+def test_a_change_of_resolution_is_followed(ros, drive, drive_bag, tmp_path):
+    small = replace(
+        drive, size=(64, 48), frames=[replace(frame, image=frame.image[:48, :64]) for frame in drive.frames]
+    )
+    frames, synthesis = ros.listen(Image, "/evcolor/rgb"), ros.run("synthesis", keyframe_every=6)
+    for bag, width in ((drive_bag, 128), (small.save(tmp_path / "small.bag"), 64)):
+        player = ros.run("player", source=bag, loop="true")
+        ros.until(lambda: [frame.width for frame in frames[-10:]] == [width] * 10)  # noqa: B023
+        assert player.interrupt() == 0
+    assert synthesis.interrupt() == 0
+
+
+def test_vga_frames_reach_reliable_and_best_effort_subscribers(ros, drive, tmp_path):
+    padded = [replace(frame, image=np.pad(frame.image, ((0, 384), (0, 512), (0, 0)))) for frame in drive.frames]
+    bag = replace(drive, size=(640, 480), frames=padded).save(tmp_path / "vga.bag")
+    reliable, lossy = (ros.listen(Image, "/evcolor/rgb", qos) for qos in (100, qos_profile_sensor_data))
+    graph = ros.graph(source=bag, loop="true", speed=0.25, rate=10, keyframe_every=6)
+    ros.until(lambda: min(len(reliable), len(lossy)) >= 10)
+    for frames in (reliable[:10], lossy[:10]):
+        truth = [drive.frames[(stamp(frame) - EPOCH) // (50 * MS)].image for frame in frames]
+        assert psnr([picture(frame)[:96, :128] for frame in frames], truth) > 23
+    assert graph.interrupt() == 0
+
+
+def test_an_overloaded_node_sheds_the_oldest_frames_and_counts_them(ros, drive_bag):
+    ros.graph(source=drive_bag, loop="true", rate=5000, keyframe_every=6)
+    ros.until(lambda: int(ros.values("synthesis").get("frames skipped", 0)) > 10_000)
+    assert int(ros.values("synthesis")["frames"]) > 10
+
+
+@pytest.mark.skipif(os.environ.get("ROS_DISTRO") == "humble", reason="its rclpy does not number messages")
+def test_clouds_that_the_transport_lost_are_counted(ros):
+    node = ros.run("synthesis", events="/events")
+    publisher, stamps = ros.node.create_publisher(PointCloud2, "/events", qos_profile_sensor_data), count(EPOCH, MS)
+
+    def lost_after(clouds):
+        for t in islice(stamps, clouds):
+            publisher.publish(encode_cloud(events_at([t]), t, "camera"))
+        return int(ros.values("synthesis").get("packets lost", 0))
+
+    ros.until(publisher.get_subscription_count)
+    for _ in range(10):
+        lost_after(5)
+        ros.pause(0.1)
+    node.child.send_signal(signal.SIGSTOP)
+    lost_after(3000)
+    node.child.send_signal(signal.SIGCONT)
+    ros.until(lambda: 1000 < lost_after(5) < 4000)
+
+
+def test_input_that_has_waited_too_long_is_dropped_and_counted(monkeypatch):
+    inbox, now = Inbox(threading.Event()), time.monotonic()
+    for item in (Reset(), events_at([1, 2, 3])):
+        inbox.put((8, 8), item)
+    monkeypatch.setattr(time, "monotonic", lambda: now + 3)
+    inbox.put((8, 8), Progress(3 * SECOND))
+    _, items = next(inbox.sensors())
+    assert ([next(items), next(items)], inbox.dropped_events) == ([Reset(), Progress(3 * SECOND)], 3)

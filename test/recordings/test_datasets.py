@@ -1,0 +1,110 @@
+"""Each layout is written here from its published description."""
+
+import json
+import struct
+
+import cv2
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+from support.streams import EPOCH, MS, SECOND, Drive, random_events, rows
+
+from evcolor_ros import Reset, open_recording
+
+PICTURES = np.random.default_rng(0).integers(256, size=(2, 260, 346), dtype=np.uint8)
+
+
+def assert_holds(path, events, frame_times, pictures=PICTURES):
+    read = Drive.of(open_recording(path))
+    assert rows(read.events) == rows(events)
+    assert [frame.t for frame in read.frames] == list(frame_times)
+    assert np.array_equal([frame.image for frame in read.frames], pictures)
+
+
+@pytest.mark.parametrize("off", [-1, 0])
+@pytest.mark.parametrize("timed_by", ["ts", "event_inds"])
+def test_mvsec_hdf5(tmp_path, off, timed_by):
+    events, nearest = random_events(250_000), [100, 220_000]
+    with h5py.File(tmp_path / "day_data.hdf5", "w") as file:
+        file["davis/left/events"] = np.c_[events.x, events.y, events.t / SECOND, np.where(events.polarity, 1, off)]
+        file["davis/left/image_raw"] = PICTURES
+        file[f"davis/left/image_raw_{timed_by}"] = events.t[nearest] / SECOND if timed_by == "ts" else nearest
+    assert_holds(tmp_path / "day_data.hdf5", events, events.t[nearest])
+
+
+def test_ddd_as_recorded(tmp_path):
+    events = random_events(100, start=SECOND)
+    data = events.x.astype("u4") << 17 | events.y.astype("u4") << 2 | events.polarity.astype("u4") << 1 | 1
+    packets = [(1, 8, 100, np.c_[data, events.t // 1000].astype("<u4").tobytes()), (3, 36, 1, bytes(36))]
+    for picture, start in zip(PICTURES, (1_001_000, 1_021_000), strict=True):
+        head = struct.pack("<9i", 1, start, start + 9000, start, start + 2000, 346, 260, 0, 0)
+        packets.append((2, 36 + 2 * picture.size, 1, head + (picture.astype("<u2") << 8).tobytes()))
+    with h5py.File(tmp_path / "rec.hdf5", "w") as file:
+        table = file.create_dataset("dvs/data", (2048, 3), h5py.vlen_dtype(np.uint8))
+        for row, (kind, size, count, payload) in enumerate(packets):
+            header = struct.pack("<hhiiiiii", kind, 1, size, 4, 0, count, count, count)
+            for column, cell in enumerate((bytes(8), header, payload)):
+                table[row, column] = np.frombuffer(cell, np.uint8)
+    assert_holds(tmp_path / "rec.hdf5", events, [1002 * MS, 1022 * MS])
+
+
+def test_ddd_as_exported(tmp_path):
+    events = random_events(100, start=SECOND)
+    with h5py.File(tmp_path / "exported.h5", "w") as file:
+        file["event"] = np.c_[events.t // 1000, events.x, events.y, events.polarity].astype(np.uint32)
+        file["frame"], file["frame_ts"] = PICTURES, np.float32([[1.002], [1.022]])
+    assert_holds(tmp_path / "exported.h5", events, [1002 * MS, 1022 * MS])
+
+
+def test_dsec_sequence(tmp_path, refusal):
+    events, colour = random_events(100, size=(640, 480)), np.stack([PICTURES, PICTURES // 2, PICTURES // 3], axis=3)
+    for folder in ("events/left", "images/left/rectified"):
+        (tmp_path / folder).mkdir(parents=True)
+    with h5py.File(tmp_path / "events/left/events.h5", "w") as file:
+        columns = (((events.t - EPOCH) // 1000).astype("u4"), events.x, events.y, events.polarity.astype("u1"))
+        for name, column in zip("txyp", columns, strict=True):
+            file.create_dataset(f"events/{name}", data=column, **hdf5plugin.Blosc(cname="zstd"))
+        file["t_offset"] = EPOCH // 1000
+    for index, picture in enumerate(colour):
+        cv2.imwrite(str(tmp_path / f"images/left/rectified/{index:06d}.png"), picture[..., ::-1])
+    (tmp_path / "images/timestamps.txt").write_text(f"{EPOCH // 1000}\n{EPOCH // 1000 + 20_000}\n")
+    assert_holds(tmp_path, events, [EPOCH, EPOCH + 20 * MS], colour)
+    assert "evcolor register" in refusal("synthesize", tmp_path, "--out", tmp_path / "out.mp4")
+
+
+@pytest.mark.parametrize(("header", "size"), [("% geometry 1280x720\n", (1280, 720)), ("", (640, 480))])
+def test_prophesee_evt2(tmp_path, header, size):
+    pytest.importorskip("faery")
+    words = [8 << 28 | 2, 1 << 28 | 5 << 22 | 600 << 11 | 400, 6 << 22 | 1 << 11 | 2]
+    (tmp_path / "a.raw").write_bytes(f"% evt 2.0\n{header}".encode() + np.array(words, "<u4").tobytes())
+    read = Drive.of(open_recording(tmp_path / "a.raw"))
+    assert (read.size, rows(read.events)) == (size, [(133_000, 600, 400, True), (134_000, 1, 2, False)])
+
+
+def save_pictures(drive, folder, names):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, frame in zip(names, drive.frames, strict=False):
+        cv2.imwrite(str(folder / name), frame.image[..., ::-1])
+
+
+def test_kitti_keeps_its_timestamps(drive, tmp_path):
+    save_pictures(drive, tmp_path / "image_02/data", [f"{i:010d}.png" for i in range(2)])
+    (tmp_path / "image_02/timestamps.txt").write_text("2011-09-26 13:02:25.964389445\n2011-09-26 13:02:26.067500000\n")
+    read = Drive.of(open_recording(tmp_path))
+    assert [frame.t for frame in read.frames] == [1317042145_964389445, 1317042146_067500000]
+    assert read.frames[0].t < read.events.t[0] < read.events.t[-1] <= read.frames[1].t
+
+
+def test_cityscapes_clips_are_not_joined(drive, tmp_path):
+    numbers = [(0, 0), (0, 1), (0, 2), (0, 40), (0, 41), (1, 42), (1, 43)]
+    save_pictures(drive, tmp_path, [f"ulm_{clip:06d}_{frame:06d}_leftImg8bit.png" for clip, frame in numbers])
+    assert sum(isinstance(item, Reset) for item in open_recording(tmp_path)) == 2
+
+
+def test_pictures_are_taken_in_numeric_order(drive, tmp_path, evcolor):
+    save_pictures(drive, tmp_path, ["shot9.png", "shot10.png", "shot11.png"])
+    assert np.array_equal(
+        [f.image for f in Drive.of(open_recording(tmp_path)).frames], [f.image for f in drive.frames[:3]]
+    )
+    assert "simulated" in json.loads(evcolor("info", tmp_path, "--json"))["format"]

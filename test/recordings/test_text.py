@@ -1,0 +1,104 @@
+import cv2
+import numpy as np
+import pytest
+from support.streams import EPOCH, MS, Drive, random_events, rows
+
+from evcolor_ros import InputError, open_recording
+from evcolor_ros.recordings.readers.times import read_times
+
+EVENTS = random_events(2000, size=(240, 180), start=3 * MS)
+STYLES = {
+    "clean": ("", "{s:.9f} {x} {y} {p}\n"),
+    "commas and a header": ("timestamp,x,y,polarity\n", "{s:.6f},{x},{y},{p}\n"),
+    "Windows": ("\ufeff", "{s:.6f}, {x}, {y}, {p}\r\n"),
+    "blank lines and comments": ("# exported events\n\n", "{s:.6f}\t{x}\t{y}\t{p}\n\n"),
+    "signed polarity": ("", "{s:.6f} {x} {y} {sign:+d}\n"),
+    "microseconds": ("", "{us} {x} {y} {p}\n"),
+    "all floats": ("", "{us:.18e} {x:.18e} {y:.18e} {sign:.18e}\n"),
+    "quoted": ('"t","x","y","p"\n', '"{s:.6f}","{x}","{y}","{p}"\n'),
+    "decimal commas": ("t;x;y;p\n", "0,{us:06d};{x};{y};{p}\n"),
+    "another order": ("x,y,p,t\n", "{x},{y},{p},{us}\n"),
+    "a named unit": ("t [ns],x,y,p\n", "{ns},{x},{y},{p}\n"),
+    "a pandas index": (",t,x,y,p\n", "7,{us},{x},{y},{p}\n"),
+    "a size line": ("240 180\n", "{s:.9f} {x} {y} {p}\n"),
+}
+
+
+def save(folder, heading, line, events=EVENTS):
+    lines = (
+        line.format(s=t / 1e9, us=t // 1000, ns=t, x=x, y=y, p=int(on), sign=2 * on - 1) for t, x, y, on in rows(events)
+    )
+    (folder / "events.txt").write_bytes((heading + "".join(lines)).encode())
+    return folder
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_events_read_the_same_however_they_were_saved(tmp_path, style):
+    read = Drive.of(open_recording(save(tmp_path, *STYLES[style])))
+    assert (read.size, rows(read.events)) == ((240, 180), rows(EVENTS))
+
+
+@pytest.mark.parametrize("style", ["clean", "microseconds"])
+def test_epoch_times_keep_their_microseconds(tmp_path, style):
+    events = random_events(100, start=EPOCH)
+    assert rows(Drive.of(open_recording(save(tmp_path, *STYLES[style], events))).events) == rows(events)
+
+
+@pytest.mark.parametrize(
+    "listing",
+    ["0.005 images/a 0.png\n0.025 images/1.png\n", "time,file\r\n\r\n5000,images\\a 0.png\r\n25000,images\\1.png\r\n"],
+)
+def test_frames_and_calibration_are_read_beside_the_events(tmp_path, listing):
+    (save(tmp_path, *STYLES["clean"]) / "images").mkdir()
+    for name, level in (("a 0", 10), ("1", 20)):
+        cv2.imwrite(str(tmp_path / f"images/{name}.png"), np.full((180, 240), level, np.uint8))
+    (tmp_path / "images.txt").write_bytes(listing.encode())
+    (tmp_path / "calib.txt").write_text("335 336 129 99 -0.1 0.09 0 0 0\n")
+    frames = Drive.of(open_recording(tmp_path)).frames
+    assert [(frame.t, frame.image[0, 0]) for frame in frames] == [(5 * MS, 10), (25 * MS, 20)]
+    assert frames[0].intrinsics.k == (335, 0, 129, 0, 336, 99, 0, 0, 1)
+
+
+def test_an_unclear_unit_is_asked_for(tmp_path):
+    save(tmp_path, "", "{ns} {x} {y} {p}\n")
+    with pytest.raises(InputError, match="--time-unit"):
+        open_recording(tmp_path)
+    assert rows(Drive.of(open_recording(tmp_path, time_unit="ns")).events) == rows(EVENTS)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0.1 1 2 0\n0.2 1 2\n", "line 2"),
+        ("t x y p\n0.1 1 2 0\n\n0.2 1 two 1\n", "line 4"),
+        ("1 2 0.5 1\n", "not t x y polarity"),
+        ("0.1 1 2 7\n", "not t x y polarity"),
+        ("t x y p\nn/a 1 2 0\n0.2 1 2 0\n", "line 2"),
+        ("7 0.1 1 2 0\n", "5 columns"),
+        ("Dear diary\n", "no rows of 4 numbers"),
+    ],
+)
+def test_bad_rows_are_named(tmp_path, text, cause):
+    (tmp_path / "events.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        list(open_recording(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1600000000.000000001\n1600000000.5\n",
+        "\ufefftime\r\n1600000000.5\r\n\r\n 1600000000.000000001 # first\r\n",
+        "1600000000,000000001\n1.6000000005e9",
+    ],
+)
+def test_wanted_times_keep_their_nanoseconds(tmp_path, text):
+    (tmp_path / "times.txt").write_bytes(text.encode())
+    assert read_times(tmp_path / "times.txt") == [EPOCH + 1, EPOCH + 500 * MS]
+
+
+@pytest.mark.parametrize("text", ["1\nsoon\n", "1\n2 3\n", f"1\n{EPOCH}\n"])
+def test_a_line_that_is_no_time_is_named(tmp_path, text):
+    (tmp_path / "times.txt").write_text(text)
+    with pytest.raises(InputError, match="Line 2"):
+        read_times(tmp_path / "times.txt")

@@ -1,0 +1,6 @@
+"""What the tests share."""
+
+from pathlib import Path
+
+SUPPORT = Path(__file__).resolve().parent
+PROJECT = SUPPORT.parents[1]

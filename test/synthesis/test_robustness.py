@@ -1,0 +1,161 @@
+"""Hard scenes and faulty streams."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
+
+from evcolor_ros import Events, Frame, Progress, Reset, Synthesizer
+from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.street.scene import drive as footage
+from evcolor_ros.simulation.video_to_events import film
+from evcolor_ros.synthesis.pipeline import Live, Pipeline
+from evcolor_ros.synthesis.settings import SynthesisSettings
+
+
+def filmed(views, noise_hz):
+    items = list(film(views, Simulation(noise_hz=noise_hz)))
+    frames = [item for item in items if isinstance(item, Frame)]
+    return Drive(frames[0].size, Events.join([item for item in items if isinstance(item, Events)]), frames)
+
+
+def synthesized(drive, every, **options):
+    """For each withheld frame: ours, the held key-frame, and the truth."""
+    synthesizer = Synthesizer(*drive.size, **options)
+    synthesizer.add_events(drive.events)
+    for index, frame in enumerate(drive.frames):
+        if index % every == 0:
+            synthesizer.add_keyframe(key := frame.image, frame.t)
+        else:
+            yield synthesizer.render(frame.t), key, frame.image
+
+
+@pytest.fixture(scope="module", params=["street", "tunnel"])
+def long_drive(request):
+    def light(t):
+        return np.interp(t / SECOND, [0.5, 1, 2, 2.5], [1, 0.04, 0.04, 1]) if request.param == "tunnel" else 1
+
+    views = footage(Simulation(seconds=3.5, height=96))
+    return filmed((replace(view, image=np.uint8(view.image * light(view.t))) for view in views), noise_hz=1)
+
+
+@pytest.mark.parametrize("every", [20, 1000])
+def test_with_rare_keyframes_or_just_one_no_second_is_worse_than_holding(long_drive, every):
+    ours, held, true = map(np.array, zip(*synthesized(long_drive, every), strict=True))
+    for second in np.array_split(np.arange(len(true)), 4):
+        assert psnr(ours[second], true[second]) > psnr(held[second], true[second]) - 0.1
+
+
+@pytest.mark.parametrize("noise_hz", [0, 5, 30])
+def test_a_still_scene_full_of_noise_stays_as_it_is(drive, noise_hz):
+    still = filmed((replace(drive.frames[0], t=i * 50 * MS) for i in range(80)), noise_hz)
+    assert all(np.array_equal(ours, held) for ours, held, _ in synthesized(still, 50))
+
+
+def test_a_mover_in_heavy_noise_is_followed_and_the_rest_left_alone(drive):
+    def frame(index):
+        image = drive.frames[0].image.copy()
+        image[60:80, 4 + 3 * min(index, 8) :][:, :20] = 240
+        return Frame(index * 50 * MS, image)
+
+    *_, (ours, held, true) = synthesized(filmed(map(frame, range(60)), noise_hz=5), 1000)
+    assert psnr(ours, true) > psnr(held, true) + 3
+    assert np.array_equal(ours[:, 96:], held[:, 96:])
+
+
+def score(drive, **options):
+    ours, _, true = zip(*synthesized(drive, 6, **options), strict=True)
+    return psnr(ours[5:], true[5:])
+
+
+def test_a_cluster_of_hot_pixels_is_masked(drive):
+    y, x, t = np.mgrid[10:13, 100:103, : 1500 * MS : 2 * MS].reshape(3, -1)
+    hot = replace(drive, events=Events.join([drive.events, events_at(t, x, y)]).in_order())
+    assert score(hot) > score(drive) - 0.1
+
+
+def test_a_whole_frame_flash_leaves_little_behind(drive):
+    y, x, n = np.mgrid[:96, :128, :8].reshape(3, -1)
+    flash = Events(410 * MS + n * MS, x, y, n < 4)
+    assert score(replace(drive, events=Events.join([drive.events, flash]).in_order())) > score(drive) - 1.5
+
+
+def test_a_large_sensor_is_estimated_small_and_rendered_at_full_size(drive):
+    ours, held, true = zip(*synthesized(drive, 6, max_pixels=2 * 64 * 48), strict=True)
+    assert psnr(ours, true) > psnr(held, true) + 4
+
+
+def marked(items):
+    timeline = Timeline()
+    return [out for item in items for out in timeline.feed(item)] + list(timeline.finish()), timeline
+
+
+def test_a_packet_that_comes_twice_counts_once():
+    first, second = random_events(50, start=0), random_events(50, seed=1, start=30 * MS)
+    items, timeline = marked([first, first, second, Events.join([]), second])
+    assert (sum(len(item) for item in items if isinstance(item, Events)), timeline.duplicates) == (100, 100)
+
+
+def test_a_lone_event_from_the_future_makes_no_frames_but_a_sparse_stream_is_whole():
+    items, timeline = marked([events_at([0, MS]), events_at([5 * SECOND]), events_at([2 * MS, 3 * MS])])
+    assert (max(item.t for item in items if isinstance(item, Progress)), timeline.strays) == (3 * MS, 1)
+    items, _ = marked([events_at([t * SECOND]) for t in range(4)])
+    assert [int(item.t[0]) for item in items if isinstance(item, Events)] == [t * SECOND for t in range(4)]
+    assert Reset() not in items
+
+
+def live_shots(drive, frames_ahead):
+    """The events arrive on time, and each frame so much earlier."""
+    packets = [(t, drive.between(t - 10 * MS, t)) for t in range(10 * MS, 1500 * MS, 10 * MS)]
+    arrivals = [*packets, *((t, Progress(t)) for t, _ in packets), *((f.t - frames_ahead, f) for f in drive.frames)]
+    items, _ = marked(item for _, item in sorted(arrivals, key=lambda pair: pair[0]))
+    pipeline = Pipeline(drive.size, SynthesisSettings(keyframe_every=6), Live(2 * SECOND, lambda: False))
+    return list(pipeline.run(items)), pipeline
+
+
+@pytest.mark.parametrize("frames_ahead", [200 * MS, 900 * MS, -300 * MS, -900 * MS])
+def test_frames_far_ahead_of_the_events_or_behind_never_give_a_wrong_picture(drive, frames_ahead):
+    shots, pipeline = live_shots(drive, frames_ahead)
+    stamps = [shot.frame.t for shot in shots]
+    assert stamps == sorted(set(stamps))
+    assert shots or pipeline.counts["keyframes too late"]
+    for shot in shots:
+        assert psnr(shot.frame.image, drive.frames[shot.frame.t // (50 * MS)].image) > 18
+
+
+def test_events_before_any_frame_are_no_harm(drive):
+    late = replace(drive, frames=drive.frames[12:])
+    assert score(late) > 24
+
+
+def test_the_rate_can_change_while_running():
+    pipeline = Pipeline((16, 16), SynthesisSettings(rate=10))
+
+    def items():
+        yield Frame(0, np.zeros((16, 16), np.uint8))
+        yield Progress(250 * MS)
+        pipeline.set_rate(25)
+        yield Progress(370 * MS)
+
+    assert [shot.frame.t // MS for shot in pipeline.run(items())] == [0, 100, 200, 280, 320, 360]
+
+
+def test_earlier_renders_change_nothing_even_where_noise_is_sifted_out(drive):
+    def frame(index):
+        image = drive.frames[0].image.copy()
+        image[60:80, 4 + 2 * index :][:, :20] = 240
+        return Frame(index * 50 * MS, image)
+
+    noisy = filmed(map(frame, range(30)), noise_hz=5)
+    pictures = []
+    for rendered in (range(0, 1400, 25), ()):
+        synthesizer = Synthesizer(*noisy.size)
+        synthesizer.add_events(noisy.events[(noisy.events.t < 850 * MS) | (noisy.events.t > 1060 * MS)])
+        for key in noisy.frames[:16:15]:
+            synthesizer.add_keyframe(key.image, key.t)
+        for ms in rendered:
+            synthesizer.render(ms * MS)
+        pictures.append(synthesizer.render(1400 * MS))
+    assert np.array_equal(*pictures)
