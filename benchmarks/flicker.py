@@ -14,25 +14,25 @@ from flicker_scenes import SIZE, board, cie_samples, color_checker, colour_diffe
 
 from evcolor_ros.core.image.colour import to_bytes, to_linear, to_srgb
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.flicker.calibration_file import Calibration
-from evcolor_ros.flicker.fitting.calibrate import Sitting, calibrate
+from evcolor_ros.flicker.calibration_file import ColourCalibration
+from evcolor_ros.flicker.fitting.calibrate import CalibrationScene, calibrate
 from evcolor_ros.flicker.reconstructor import Reconstructor
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.simulation.exact_time_sensor import Traits
+from evcolor_ros.flicker.settings import FitConfig
+from evcolor_ros.simulation.exact_time_sensor import SensorParams
 
 PAPER_LUX = (0.4, 10.8, 21.2, 39.2)
 LAMP_LUX, SCREEN_LUX = 1000, 250
 """What the light gives the scene with all three colours on. The paper states only the room's light."""
 PAPER_DISTANCE_CM = 35.56
-DAVIS = Rig(Pattern.load("fast"), SIZE, Traits().readout_rate)
+DAVIS = Rig(Pattern.load("fast"), SIZE, SensorParams().readout_rate)
 SLOW = replace(DAVIS, pattern=Pattern.load("slow"))
 # The paper's sensor has a far faster readout. A small one keeps its CNN quick to train.
 SMALL = Rig(Pattern.load("paper"), (128, 96), 1e12)
 
 
-def traits_of(rig: Rig, threshold: float = 1.0) -> Traits:
-    usual = Traits(readout_rate=rig.readout_rate)
+def traits_of(rig: Rig, threshold: float = 1.0) -> SensorParams:
+    usual = SensorParams(readout_rate=rig.readout_rate)
     if rig.pattern == SLOW.pattern:
         usual = usual._replace(on_threshold=0.1, off_threshold=0.1, speed=500)
     return usual._replace(on_threshold=usual.on_threshold * threshold, off_threshold=usual.off_threshold * threshold)
@@ -41,25 +41,27 @@ def traits_of(rig: Rig, threshold: float = 1.0) -> Traits:
 def calibrated(
     rig: Rig,
     patches: np.ndarray,
-    fitting: Fitting,
+    fitting: FitConfig,
     photo: bool = True,
     rooms: tuple[float, ...] = (0.002,),
-    traits: Traits | None = None,
-) -> Calibration:
+    traits: SensorParams | None = None,
+) -> ColourCalibration:
     scene, picture, _ = board(patches, rig.size)
     films = [
         list(record(scene, rig.pattern, traits or traits_of(rig), room, 5.3 if rig.size == SIZE else 2.3))
         for room in rooms
     ]
     start = time.perf_counter()
-    calibration = calibrate([Sitting("chart", items, picture if photo else None) for items in films], rig, fitting)
+    calibration = calibrate(
+        [CalibrationScene("chart", items, picture if photo else None) for items in films], rig, fitting
+    )
     print(f"Calibrated in {time.perf_counter() - start:.0f} s: RMSE {calibration.error:.1f} on {calibration.held_out}")
     return calibration
 
 
 def trial(
     label: str,
-    calibration: Calibration,
+    calibration: ColourCalibration,
     patches: np.ndarray,
     *,
     ambient: float = PAPER_LUX[0] / LAMP_LUX,
@@ -96,7 +98,7 @@ def trial(
 def ours() -> None:
     checker, samples = color_checker(), cie_samples()
     print("Calibrated on the 99 samples of CIE 2017, with a photo. Tested on the ColorChecker.")
-    calibration = calibrated(DAVIS, samples, Fitting())
+    calibration = calibrated(DAVIS, samples, FitConfig())
     for white, lux in product((LAMP_LUX, SCREEN_LUX), PAPER_LUX):
         trial(f"{white} lux, room {lux} lux", calibration, checker, ambient=lux / white)
     for farther_cm in (5.08, 11.18, 17.27, 23.37, 29.46, 35.56):
@@ -108,15 +110,15 @@ def ours() -> None:
     for threshold in (0.7, 0.9, 1.1, 1.3):
         trial(f"{threshold}x the thresholds", calibration, checker, threshold=threshold)
     print("Calibrated on the 99 samples twice, with the room dark and lit.")
-    calibration = calibrated(DAVIS, samples, Fitting(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
+    calibration = calibrated(DAVIS, samples, FitConfig(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
     for lux in PAPER_LUX:
         trial(f"{SCREEN_LUX} lux, room {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
     print("The same, with the slow pattern and a sensor biased for it.")
-    calibration = calibrated(SLOW, samples, Fitting(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
+    calibration = calibrated(SLOW, samples, FitConfig(), rooms=(0.002, PAPER_LUX[-1] / SCREEN_LUX))
     for lux in PAPER_LUX:
         trial(f"{SCREEN_LUX} lux, room {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
     print("Calibrated on the ColorChecker, with no photo.")
-    calibration = calibrated(DAVIS, checker, Fitting(), photo=False)
+    calibration = calibrated(DAVIS, checker, FitConfig(), photo=False)
     trial("the 99 samples", calibration, samples)
     trial("the ColorChecker, smaller", calibration, checker, fill=0.8)
     for light in (0.5, 2):
@@ -129,11 +131,11 @@ def paper() -> None:
     one_intensity = Pattern.of([*SMALL.pattern.steps[:5], {"rgb": [0, 0, 0], "ms": 250}])
     for name, rig in (("three intensities", SMALL), ("one intensity", replace(SMALL, pattern=one_intensity))):
         for estimator in ("linear", "cnn", "timing"):
-            calibration = calibrated(rig, samples, Fitting(estimator, max_error=255))
+            calibration = calibrated(rig, samples, FitConfig(estimator, max_error=255))
             for lux in PAPER_LUX[:: 3 if rig is SMALL else 4]:
                 trial(f"{estimator}, {name}, {lux} lux", calibration, checker, ambient=lux / SCREEN_LUX)
     for depth in (0, 2, 16):
-        trial(f"cnn of depth {depth}", calibrated(SMALL, samples, Fitting("cnn", 255, depth=depth)), checker)
+        trial(f"cnn of depth {depth}", calibrated(SMALL, samples, FitConfig("cnn", 255, depth=depth)), checker)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import numpy as np
 from evcolor_ros.core.image.colour import chart, to_bytes, to_srgb
 from evcolor_ros.core.stream import Item
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.simulation.exact_time_sensor import Traits
-from evcolor_ros.simulation.flicker_rig import Room, Scene, Stage
+from evcolor_ros.simulation.exact_time_sensor import SensorParams
+from evcolor_ros.simulation.flicker_rig import AmbientLight, Scene, SimulatedRig
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It lists the optional packages that it lacks.
@@ -74,12 +74,12 @@ def board(patches: np.ndarray, size: tuple[int, int] = SIZE, fill: float = 1.0) 
 def record(
     scene: Scene,
     pattern: Pattern,
-    traits: Traits = Traits(),
+    traits: SensorParams = SensorParams(),
     ambient: float = 0.002,
     cycles: float = 4.3,
     seed: int = 0,
 ) -> Iterator[Item]:
-    stage = Stage(scene, traits, Room(ambient), np.random.default_rng(seed))
+    stage = SimulatedRig(scene, traits, AmbientLight(ambient), np.random.default_rng(seed))
     first = 2 * len(pattern) if pattern.period < 1e9 else 2
     for _ in stage.play(pattern, range(first)):
         pass

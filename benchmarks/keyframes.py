@@ -14,15 +14,15 @@ from evcolor_ros import Frame, open_recording
 from evcolor_ros.core.image.metrics import psnr, squared_error
 from evcolor_ros.core.stream import Item
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street.scene import drive
-from evcolor_ros.simulation.video_to_events import Footage, film
+from evcolor_ros.simulation.video_to_events import Footage, simulate_events
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
 
 def stop_and_go() -> Footage:
-    for view in drive(Simulation(seconds=4, height=180)):
+    for view in drive(SimConfig(seconds=4, height=180)):
         yield replace(view, t=view.t + 2 * SECOND * (view.t > 2 * SECOND))
         if view.t == 2 * SECOND:
             yield from (replace(view, t=view.t + i * 50 * MILLISECOND) for i in range(1, 41))
@@ -38,7 +38,7 @@ def run(items: list[Item], **settings: object) -> tuple[int, float]:
 def streams() -> Iterator[tuple[str, list[Item]]]:
     yield from ((path, list(open_recording(path))) for path in sys.argv[1:])
     if not sys.argv[1:]:
-        yield "stop and go", list(film(stop_and_go(), Simulation()))
+        yield "stop and go", list(simulate_events(stop_and_go(), SimConfig()))
 
 
 if __name__ == "__main__":

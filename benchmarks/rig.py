@@ -13,9 +13,9 @@ from evcolor_ros.core.time.reorder import in_stamp_order
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.registration.refine import register
 from evcolor_ros.registration.registration import Camera, Registration
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street.scene import cached_street, pinhole
-from evcolor_ros.simulation.video_to_events import Glimpse, film
+from evcolor_ros.simulation.video_to_events import Subframe, simulate_events
 from evcolor_ros.synthesis.synthesizer import Synthesizer
 
 TILT = np.array([[1.02, 0.03, -9], [-0.025, 0.99, 7], [5e-5, -4e-5, 1]])
@@ -46,7 +46,7 @@ class Rig:
         truth = self.truth
         events, frames = _View(truth.events, np.eye(3), self), _View(truth.frames, truth.homography, self)
         times = range(SECOND, round((1 + seconds) * SECOND), 5 * MILLISECOND)
-        items = list(film((Glimpse(t, events.picture(t, 0)) for t in times), Simulation()))
+        items = list(simulate_events((Subframe(t, events.picture(t, 0)) for t in times), SimConfig()))
         pictures = [Frame(t + truth.frame_delay, frames.picture(t, self.baseline_m)) for t in times[10:-10:10]]
         pictures = [replace(picture, intrinsics=truth.frames.lens) for picture in pictures]
         return list(in_stamp_order(sorted([*items, *pictures], key=lambda item: np.max(item.t, initial=0))))

@@ -11,8 +11,8 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.stream import Events, Frame, Item
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.recordings.writers.rosbag import open_bag
-from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.simulation.video_to_events import Glimpse, film
+from evcolor_ros.simulation.settings import SimConfig
+from evcolor_ros.simulation.video_to_events import Subframe, simulate_events
 
 _GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
 
@@ -25,14 +25,14 @@ def panning(size: tuple[int, int], rate: float) -> list[Item]:
     tile = np.uint8(np.clip(128 + 68 * noise / noise.std(), 10, 255))
     texture = np.tile(tile, (1, size[0] // _GLIMPSES + 2, 1))
     views = [
-        (Glimpse if i % _PER_FRAME else Frame)(i * _GLIMPSE, np.ascontiguousarray(texture[:, i : i + size[0]]))
+        (Subframe if i % _PER_FRAME else Frame)(i * _GLIMPSE, np.ascontiguousarray(texture[:, i : i + size[0]]))
         for i in range(_GLIMPSES + 1)
     ]
     threshold = 0.2
     for _ in range(3):
-        tried = event_count(film(views[:21], Simulation(threshold=threshold)))
+        tried = event_count(simulate_events(views[:21], SimConfig(threshold=threshold)))
         threshold = float(np.clip(threshold * (5 * tried / rate) ** 0.6, 0.04, 1))
-    items = list(film(views, Simulation(threshold=threshold)))[2:]
+    items = list(simulate_events(views, SimConfig(threshold=threshold)))[2:]
     share = rate / event_count(items)
     # The sensor cannot give every rate, so events are doubled or dropped to make up for it.
     return [

@@ -7,7 +7,7 @@ from support.streams import Drive
 
 from evcolor_ros import open_recording
 from evcolor_ros.cli.main import main
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 70)  # Apart from a developer's own graph.
@@ -27,7 +27,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def drive():
-    return Drive.of(open_recording("sim", simulation=Simulation(seconds=1.5, height=96)))
+    return Drive.of(open_recording("sim", simulation=SimConfig(seconds=1.5, height=96)))
 
 
 @pytest.fixture(scope="session")

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import require_apart
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.simulation.settings import SimConfig
 
 if TYPE_CHECKING:
     from evcolor_ros.recordings.recording import Recording
 
 
-def convert(recording: Path, /, reading: Reading, *, out: Path, overwrite: bool = False) -> None:
+def convert(recording: Path, /, reading: ReaderConfig, *, out: Path, overwrite: bool = False) -> None:
     """Turn any recording into a ROS 2 bag that needs no custom message package.
 
     Args:
@@ -24,7 +24,7 @@ def convert(recording: Path, /, reading: Reading, *, out: Path, overwrite: bool 
     _write(open_recording(recording, **asdict(reading)), out, overwrite)
 
 
-def simulate(footage: Path = Path("sim"), /, *, simulation: Simulation, out: Path, overwrite: bool = False) -> None:
+def simulate(footage: Path = Path("sim"), /, *, simulation: SimConfig, out: Path, overwrite: bool = False) -> None:
     """Film footage with a simulated event camera, into a ROS 2 bag.
 
     Args:

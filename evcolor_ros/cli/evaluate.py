@@ -4,9 +4,9 @@ from pathlib import Path
 
 from evcolor_ros.cli.batch.ledger import Batch, run_batch
 from evcolor_ros.core.files.atomic import atomic_output, require_apart, require_free, require_only
-from evcolor_ros.evaluation.settings import Evaluation
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.evaluation.settings import EvalConfig
+from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.simulation.settings import SimConfig
 
 _SHOWN = ("psnr", "ssim", "lpips", "flicker", "objects_found", "class_iou")
 
@@ -14,9 +14,9 @@ _SHOWN = ("psnr", "ssim", "lpips", "flicker", "objects_found", "class_iou")
 def evaluate(
     recordings: tuple[Path, ...],
     /,
-    evaluation: Evaluation,
-    simulation: Simulation,
-    reading: Reading,
+    evaluation: EvalConfig,
+    simulation: SimConfig,
+    reading: ReaderConfig,
     batch: Batch,
     *,
     out: Path | None = None,
@@ -38,9 +38,9 @@ def _one(
     recording: Path,
     out: Path | None,
     *,
-    evaluation: Evaluation,
-    simulation: Simulation,
-    reading: Reading,
+    evaluation: EvalConfig,
+    simulation: SimConfig,
+    reading: ReaderConfig,
     overwrite: bool,
 ) -> str:
     from evcolor_ros.cli.progress import with_progress

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import require_apart, require_free
-from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
-from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
+from evcolor_ros.recordings.settings import ReaderConfig
 
 
 def calibrate(
     recordings: tuple[Path, ...],
     /,
-    fitting: Fitting,
+    fitting: FitConfig,
     equipment: Equipment,
     readout: Readout,
-    reading: Reading,
+    reading: ReaderConfig,
     *,
     pattern: str,
     out: Path,
@@ -50,9 +50,9 @@ def calibrate(
     rig = Rig(Pattern.load(pattern), size, readout_rate(size, readout.readout_rate), **asdict(equipment))
     photos = [read_picture(path) for path in reference]
 
-    from evcolor_ros.flicker import calibrate as fit  # Last, so that bad input need not wait for torch.
+    from evcolor_ros.flicker.fitting import calibrate as fit  # Last, so that bad input need not wait for torch.
 
-    sittings = [fit.Sitting(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
+    sittings = [fit.CalibrationScene(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
     calibration = fit.calibrate(sittings, rig, fitting)
     calibration.save(out, overwrite)
     print(f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}.\nWrote {out}")
@@ -62,7 +62,7 @@ def reconstruct(
     recording: Path,
     /,
     equipment: Equipment,
-    reading: Reading,
+    reading: ReaderConfig,
     *,
     calibration: Path,
     out: Path,

@@ -2,10 +2,10 @@ import json as json_module
 from dataclasses import asdict
 from pathlib import Path
 
-from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.recordings.settings import ReaderConfig
 
 
-def info(recording: Path, /, reading: Reading, *, json: bool = False, calibrate: bool = False) -> None:
+def info(recording: Path, /, reading: ReaderConfig, *, json: bool = False, calibrate: bool = False) -> None:
     """Show what a recording holds.
 
     Args:
@@ -22,9 +22,9 @@ def info(recording: Path, /, reading: Reading, *, json: bool = False, calibrate:
     sensor = None
     if calibrate:
         source.first_frame(registered=False)
-        from evcolor_ros.synthesis.survey import survey
+        from evcolor_ros.synthesis.survey import calibrate_recording
 
-        sensor = survey(source.size, with_progress(source, source.reader.duration))
+        sensor = calibrate_recording(source.size, with_progress(source, source.reader.duration))
     if json:
         print(json_module.dumps(asdict(summary) | ({"calibration": asdict(sensor)} if sensor else {}), indent=2))
         return

@@ -2,13 +2,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from evcolor_ros.core.files.atomic import require_apart, require_free
-from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.recordings.settings import ReaderConfig
 
 
 def register(
     recording: Path,
     /,
-    reading: Reading,
+    reading: ReaderConfig,
     *,
     out: Path,
     events_lens: Path | None = None,
@@ -29,7 +29,7 @@ def register(
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.registration import refine as fit
     from evcolor_ros.registration.registration import Camera
-    from evcolor_ros.registration.reprojection import Views
+    from evcolor_ros.registration.reprojection import Reprojector
 
     require_apart(recording, out)
     require_free(out, overwrite)
@@ -38,7 +38,7 @@ def register(
     events = Camera(source.size, load_lens(events_lens, source.size) if events_lens else source.reader.intrinsics)
     lens = load_lens(frames_lens, frame.size) if frames_lens else None
     found = fit.register(with_progress(source, source.reader.duration), events, lens)
-    views = Views(found)
+    views = Reprojector(found)
     found.save(out, overwrite)
     left, top, width, height = views.roi
     uncalibrated = [name for name, camera in (("event", events), ("frame", found.frames)) if not camera.lens.k[0]]

@@ -34,7 +34,7 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
 
     from evcolor_ros.cli.convert import simulate
     from evcolor_ros.nodes.graphs.standalone import supervise
-    from evcolor_ros.simulation.settings import Simulation
+    from evcolor_ros.simulation.settings import SimConfig
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.mp4")
     require_free(out, overwrite=False)
@@ -44,5 +44,5 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
         if source is None:
             print("Simulating a drive, so that the simulator takes no time from the graph.")
             source = Path(scratch, "drive.mcap")
-            simulate(simulation=Simulation(), out=source)
+            simulate(simulation=SimConfig(), out=source)
         sys.exit(supervise(graphs.demo(source, rate, out)))

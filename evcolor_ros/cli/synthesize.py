@@ -6,7 +6,7 @@ from typing import Literal
 from evcolor_ros.cli.batch.ledger import Batch, run_batch
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import require_apart
-from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
 
@@ -14,7 +14,7 @@ def synthesize(
     recordings: tuple[Path, ...],
     /,
     synthesis: SynthesisSettings,
-    reading: Reading,
+    reading: ReaderConfig,
     batch: Batch,
     *,
     out: Path,
@@ -42,7 +42,7 @@ def _one(
     out: Path,
     *,
     synthesis: SynthesisSettings,
-    reading: Reading,
+    reading: ReaderConfig,
     at: Path | None,
     side_by_side: bool,
     overwrite: bool,

@@ -1,13 +1,13 @@
 from pathlib import Path
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.training.settings import Recipe
+from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
+from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.training.settings import TrainConfig
 
 
 def train(
-    recipe: Recipe,
+    recipe: TrainConfig,
     *,
     out: Path,
     pattern: str | None = None,
@@ -32,10 +32,10 @@ def train(
         from evcolor_ros.cli.flicker import calibrate
 
         require(pattern, "Say what the light played, with --pattern.")
-        fitting = Fitting(
+        fitting = FitConfig(
             "cnn", steps=recipe.rounds * recipe.passes * recipe.episodes // recipe.batch, seed=recipe.seed
         )
-        unstated = Equipment(), Readout(), Reading()
+        unstated = Equipment(), Readout(), ReaderConfig()
         calibrate(
             recipe.recordings,
             fitting,
@@ -50,7 +50,7 @@ def train(
         from evcolor_ros.training.tasks.flicker import STAGES, train_flicker
 
         for _ in tqdm(
-            train_flicker(recipe.videos, out, recipe.seed, overwrite, recipe.rounds / Recipe.rounds), total=STAGES
+            train_flicker(recipe.videos, out, recipe.seed, overwrite, recipe.rounds / TrainConfig.rounds), total=STAGES
         ):
             pass
     else:

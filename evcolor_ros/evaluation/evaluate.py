@@ -16,11 +16,11 @@ from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.evaluation import task_metrics as perception
 from evcolor_ros.evaluation.pixel_metrics import pixel_scores, to_tensor
 from evcolor_ros.evaluation.scoring import Sample, Scores
-from evcolor_ros.evaluation.settings import BASELINES, PROTOCOLS, Evaluation
+from evcolor_ros.evaluation.settings import BASELINES, PROTOCOLS, EvalConfig
 from evcolor_ros.recordings.recording import Recording
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis.models.weights import choose_device
-from evcolor_ros.synthesis.output_frame import Shot
+from evcolor_ros.synthesis.output_frame import OutputFrame
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
@@ -34,8 +34,8 @@ class Result:
 
 def evaluate(
     recording: Recording,
-    settings: Evaluation,
-    simulation: Simulation,
+    settings: EvalConfig,
+    simulation: SimConfig,
     watch: Callable[[Iterable[Item]], Iterable[Item]] = iter,
 ) -> Result:
     """`simulation` is what the recording was opened with. `watch` sees the stream go by."""
@@ -65,7 +65,7 @@ def evaluate(
     return Result(summary, scorer.samples)
 
 
-def _pipelines(recording: Recording, settings: Evaluation, contrast: float) -> dict[str, Pipeline]:
+def _pipelines(recording: Recording, settings: EvalConfig, contrast: float) -> dict[str, Pipeline]:
     stamps = [
         frame.t for frame, _ in zip(recording.reader.frames_only(), range(9), strict=False) if isinstance(frame, Frame)
     ]
@@ -86,7 +86,7 @@ def _pipelines(recording: Recording, settings: Evaluation, contrast: float) -> d
     return {name: Pipeline(recording.size, own) for name, own in methods.items()}
 
 
-def _in_step(items: Iterable[Item], pipelines: dict[str, Pipeline]) -> Iterator[tuple[Frame, dict[str, Shot]]]:
+def _in_step(items: Iterable[Item], pipelines: dict[str, Pipeline]) -> Iterator[tuple[Frame, dict[str, OutputFrame]]]:
     """Each camera frame with every method's picture of that instant."""
     truths: deque[Frame] = deque()
     delay = next(iter(pipelines.values())).synthesizer.frame_delay
@@ -105,7 +105,7 @@ def _in_step(items: Iterable[Item], pipelines: dict[str, Pipeline]) -> Iterator[
 
 
 class _Scorer:
-    def __init__(self, settings: Evaluation, names: list[str]) -> None:
+    def __init__(self, settings: EvalConfig, names: list[str]) -> None:
         device = choose_device(settings.device)
         self.scores = {name: Scores() for name in names}
         self.size = PROTOCOLS[settings.protocol].size if settings.protocol else None
@@ -120,7 +120,7 @@ class _Scorer:
         return [sample._replace(caption=f"{name}: {sample.caption}") for name, sample in self._kept.items()]
 
     @torch.inference_mode()
-    def add(self, step: int, truth: Frame, shots: dict[str, Shot]) -> None:
+    def add(self, step: int, truth: Frame, shots: dict[str, OutputFrame]) -> None:
         size = self.size = self.size or truth.size
         if step == 0:
             for scores in self.scores.values():

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from evcolor_ros.core.image.metrics import psnr
 from evcolor_ros.core.stream import Image
-from evcolor_ros.evaluation.task_metrics import Judge, Tally
+from evcolor_ros.evaluation.task_metrics import Tally, TaskMetric
 
 CONFIDENCE_BINS = 5
 
@@ -27,7 +27,7 @@ class Scores:
         self._by_step: defaultdict[int, list[dict[str, float]]] = defaultdict(list)
         self._by_confidence = np.zeros((2, CONFIDENCE_BINS))
         self._previous_error: Tensor | None = None
-        self.tallies: defaultdict[Judge, Tally] = defaultdict(Counter)
+        self.tallies: defaultdict[TaskMetric, Tally] = defaultdict(Counter)
 
     def restart(self) -> None:
         """The frame was a key-frame."""

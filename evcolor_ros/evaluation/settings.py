@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.recordings.settings import require_span
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis.settings import MethodName
 
 BASELINES: tuple[MethodName, ...] = ("hold", "integration", "complementary")
@@ -30,7 +30,7 @@ _PROTOCOL_EVERY = 7
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvalConfig:
     keyframe_every: int = 6
     """Every Nth frame is a key-frame, and the others are scored."""
     methods: tuple[MethodName, ...] = ("network",)
@@ -61,7 +61,7 @@ class Evaluation:
         require(len(set(names)) == len(names), "Each weights file needs a name of its own, and not a method's.")
         require(set(self.perceive) <= set(names), f"perceive takes names from {', '.join(names)}.")
 
-    def under_protocol(self, simulation: Simulation) -> tuple["Evaluation", Simulation]:
+    def under_protocol(self, simulation: SimConfig) -> tuple["EvalConfig", SimConfig]:
         if self.protocol is None:
             return self, simulation
         (width, height), span, *_ = PROTOCOLS[self.protocol]

@@ -22,7 +22,7 @@ def lpips(backbone: Any, device: Any) -> Callable[[Tensor, Tensor], float]:
     return lambda shown, true: float(metric(shown.to(device), true.to(device)))
 
 
-class Judge:
+class TaskMetric:
     task: str
 
     def __init__(self, model: str, device: Any) -> None:
@@ -46,7 +46,7 @@ class Judge:
         raise NotImplementedError
 
 
-class Detector(Judge):
+class Detector(TaskMetric):
     task = "object-detection"
 
     def compare(self, shown: Any, true: Any) -> Tally:
@@ -60,7 +60,7 @@ class Detector(Judge):
         return {"objects": tally["objects"], **found}
 
 
-class Segmenter(Judge):
+class Segmenter(TaskMetric):
     task = "image-segmentation"
 
     def compare(self, shown: Any, true: Any) -> Tally:

@@ -12,14 +12,14 @@ from evcolor_ros.flicker.estimators.cohen_cnn import CnnEstimator
 from evcolor_ros.flicker.estimators.cohen_linear import LinearEstimator
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
 from evcolor_ros.flicker.rig import CALIBRATION, Rig
-from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.torch_utils import restore, to_arrays
 
 ESTIMATORS: dict[str, type[Estimator]] = {"timing": TimingEstimator, "linear": LinearEstimator, "cnn": CnnEstimator}
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class ColourCalibration:
     estimator: Estimator
     error: float
     """The RMSE, from 0 to 255, on what was held out."""
@@ -39,12 +39,12 @@ class Calibration:
         CALIBRATION.save(path, {**arrays, "view": self.view}, notes, overwrite)
 
     @classmethod
-    def load(cls, path: Path | str) -> "Calibration":
+    def load(cls, path: Path | str) -> "ColourCalibration":
         path = Path(path)
         arrays, notes = CALIBRATION.load(path)
         rig = Rig.noted_in(notes, path)
         try:
-            fitting = Fitting(**json.loads(notes["fitting"]))
+            fitting = FitConfig(**json.loads(notes["fitting"]))
             estimator = restore(lambda: ESTIMATORS[fitting.estimator](rig, fitting), arrays, path, "estimator.")
             return cls(estimator, view=arrays["view"], **json.loads(notes["result"]))
         except (KeyError, TypeError, json.JSONDecodeError) as error:

@@ -12,17 +12,17 @@ from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.stream import Events, Floats, Image, Item
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker import motion, validity
-from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.estimators.base import Estimator
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
 from evcolor_ros.flicker.fitting.sensor_fit import Conditions
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.sync.cycle_tracker import Cycle, Cycles
+from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class ColourFrame:
     t: Nanoseconds
     """The middle of its cycle."""
     image: Image
@@ -31,17 +31,17 @@ class Picture:
 
 
 class Reconstructor:
-    def __init__(self, width: int, height: int, calibration: Calibration | Path | str | Rig) -> None:
+    def __init__(self, width: int, height: int, calibration: ColourCalibration | Path | str | Rig) -> None:
         """Given a mere `Rig` with a shipped pattern, it guesses. Such colours are for looking at only."""
         if isinstance(calibration, Path | str):
-            calibration = Calibration.load(calibration)
+            calibration = ColourCalibration.load(calibration)
         self.calibration = None if isinstance(calibration, Rig) else calibration
         self._estimator: Estimator = (
             TimingEstimator.uncalibrated(calibration) if isinstance(calibration, Rig) else calibration.estimator
         )
         self.rig = self._estimator.rig
         self.rig.require_like(replace(self.rig, size=(width, height)))
-        self.cycles = Cycles(self.rig.pattern, self.calibration.trigger_lead if self.calibration else None)
+        self.cycles = CycleTracker(self.rig.pattern, self.calibration.trigger_lead if self.calibration else None)
         self.counts: Counter[str] = Counter()
         self._conditions: Conditions | None = None
         self._refusal: str | None = None
@@ -65,10 +65,10 @@ class Reconstructor:
     def last_refusal(self) -> str | None:
         return self._refusal or self.halted
 
-    def run(self, items: Iterable[Item]) -> Iterator[Picture]:
+    def run(self, items: Iterable[Item]) -> Iterator[ColourFrame]:
         return filter(None, map(self.picture, self.cycles.run(items)))
 
-    def picture(self, cycle: Cycle) -> Picture | None:
+    def picture(self, cycle: Cycle) -> ColourFrame | None:
         """The cycle's colours, unless they cannot be trusted."""
         features = features_of(cycle, self.rig.size, self.rig.readout_rate)
         self._refusal = validity.saturation(features)
@@ -85,7 +85,7 @@ class Reconstructor:
         recent = before and 0 < cycle.t - before[0] < 4 * self.rig.pattern.period
         confidence = motion.confidence(estimate.colours, before[1] if before and recent else None)
         self.counts["frames"] += 1
-        return Picture(cycle.t, to_bytes(motion.defringed(estimate.colours, confidence)), confidence)
+        return ColourFrame(cycle.t, to_bytes(motion.defringed(estimate.colours, confidence)), confidence)
 
 
 def warm_up() -> None:

@@ -9,7 +9,7 @@ EstimatorName = Literal["timing", "linear", "cnn"]
 
 
 @dataclass(frozen=True)
-class Fitting:
+class FitConfig:
     estimator: EstimatorName = "timing"
     """Ours, or one of the two of Cohen et al."""
     max_error: float = 30.0

@@ -7,7 +7,7 @@ import numpy as np
 from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Floats
-from evcolor_ros.flicker.estimators.base import Estimate
+from evcolor_ros.flicker.estimators.base import ColourEstimate
 from evcolor_ros.flicker.estimators.features import Features
 from evcolor_ros.flicker.fitting.samples import MAX_AMBIENT
 from evcolor_ros.flicker.readout import SATURATED
@@ -26,7 +26,7 @@ def saturation(features: Features) -> str | None:
     return f"Step {step + 1} saturates the sensor's readout. Use a slower pattern, or raise the contrast thresholds."
 
 
-def out_of_range(estimate: Estimate, view: Floats) -> str | None:
+def out_of_range(estimate: ColourEstimate, view: Floats) -> str | None:
     """`view` is the thumbnail of the calibration's scene."""
     seen, conditions = thumbnail(estimate.colours), estimate.conditions
     if conditions and abs(conditions.sensitivity) > _MAX_SENSITIVITY:

@@ -16,7 +16,7 @@ from evcolor_ros.core.time.reorder import Windows
 from evcolor_ros.core.time.schedule import require_rate
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import Outputs
-from evcolor_ros.nodes.common.subscriber import Inputs
+from evcolor_ros.nodes.common.subscriber import StreamSubscriber
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Accumulator(EvcolorNode):
         self._rates = {f"event_frames/hz{rate:g}".replace(".", "_"): rate for rate in self._settings.rates}
         topics = [f"{folder}/{kind}" for folder in self._rates for kind in ("counts", "picture")]
         self._outputs = Outputs(self, dict.fromkeys(topics, IMAGE))
-        self._inputs = Inputs(self, self._consume, frames=False, wanted=self._has_listeners)
+        self._inputs = StreamSubscriber(self, self._consume, frames=False, wanted=self._has_listeners)
         self._windows: dict[str, Windows] = {}
         self._frames = 0
 

@@ -21,8 +21,8 @@ from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.recording import open_recording
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.simulation.settings import SimConfig
 
 _READ_AHEAD = 300  # Messages: enough to ride out a slow disk or a compressed chunk.
 _PREPARING_TENTHS = 8
@@ -56,8 +56,8 @@ class Player(EvcolorNode):
         self._recording = recording = open_recording(
             settings.source,
             other_camera=settings.other_camera,
-            simulation=self.declare(Simulation),
-            **asdict(self.declare(Reading)),
+            simulation=self.declare(SimConfig),
+            **asdict(self.declare(ReaderConfig)),
         )
         has_frames = settings.needs_frames or not recording.reader.why_no_frames
         frame = recording.first_frame(settings.other_camera or not settings.needs_frames) if has_frames else None

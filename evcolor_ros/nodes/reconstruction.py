@@ -14,19 +14,19 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.stream import Frame, Intrinsics, Item, Progress
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
-from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.fitting.calibrate import calibrate
 from evcolor_ros.flicker.readout import readout_rate
-from evcolor_ros.flicker.reconstructor import Picture, Reconstructor, warm_up
+from evcolor_ros.flicker.reconstructor import ColourFrame, Reconstructor, warm_up
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Equipment, Fitting, Readout
-from evcolor_ros.nodes.common.compute import Compute
+from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
+from evcolor_ros.nodes.common.compute import ThreadConfig
 from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LIGHT_STATE, follow
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import Outputs
 from evcolor_ros.nodes.common.services import serve
 from evcolor_ros.nodes.common.snapshots import Snapshots
-from evcolor_ros.nodes.common.work_queue import Feed
+from evcolor_ros.nodes.common.work_queue import WorkQueue
 
 _WAKE_PERIOD_S = 0.025  # Whole cycles are awaited anyway, and each waking costs a millisecond.
 
@@ -45,17 +45,17 @@ class Reconstruction(EvcolorNode):
         super().__init__(name, stop)
         settings = self._settings = self.declare(ReconstructionSettings)
         self._equipment, self._readout = self.declare(Equipment), self.declare(Readout)
-        self._fitting, self._compute = self.declare(Fitting), self.declare(Compute)
+        self._fitting, self._compute = self.declare(FitConfig), self.declare(ThreadConfig)
         self._pattern = Pattern.load(settings.pattern) if settings.pattern else None
         path = settings.calibration
-        self._calibration = Calibration.load(path) if path and path.exists() else None
+        self._calibration = ColourCalibration.load(path) if path and path.exists() else None
         self._light, self._camera = follow(self, LIGHT_STATE), follow(self, CAMERA_SETUP)
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
-        self._feed = Feed(self, frames=False, wake_period_s=_WAKE_PERIOD_S)
+        self._feed = WorkQueue(self, frames=False, wake_period_s=_WAKE_PERIOD_S)
         self._snapshots = Snapshots(self)
         self._rig: Rig | None = None
         self._known: object = None
-        self._in_use: Calibration | None = None
+        self._in_use: ColourCalibration | None = None
         self._reconstructor: Reconstructor | None = None
         self._obstacle: str | None = None
         serve(self, "snapshot", lambda: self._snapshots.save(self._lit_rig()))
@@ -119,7 +119,7 @@ class Reconstruction(EvcolorNode):
         except InputError as error:
             self._obstacle = str(error)
 
-    def _publish(self, picture: Picture, calibrated: bool) -> None:
+    def _publish(self, picture: ColourFrame, calibrated: bool) -> None:
         decoder = self._feed.inputs.decoder
         intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics()) if decoder else Intrinsics()
         frame = partial(Frame, picture.t, frame_id=self._settings.frame_id, intrinsics=intrinsics)

@@ -9,7 +9,7 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Intrinsics, Item, Reset
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.common.subscriber import Inputs
+from evcolor_ros.nodes.common.subscriber import StreamSubscriber
 from evcolor_ros.recordings.writers.rosbag import open_bag, require_bag_name
 
 
@@ -30,7 +30,7 @@ class Recorder(EvcolorNode):
         if settings.out is None:
             raise InputError("There is nowhere to record to. Set the parameter out to an .mcap file.")
         self._out, self._min_free_mb, self._messages = settings.out, settings.min_free_mb, 0
-        self._inputs = Inputs(self, self._consume, other_camera=settings.other_camera)
+        self._inputs = StreamSubscriber(self, self._consume, other_camera=settings.other_camera)
         self._encoder: StreamEncoder | None = None
         require_bag_name(settings.out, overwrite=False)
 

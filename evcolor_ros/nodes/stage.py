@@ -22,9 +22,9 @@ from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
 from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.readers.base import read_picture
-from evcolor_ros.simulation import flicker_rig as stage
-from evcolor_ros.simulation.exact_time_sensor import Traits
-from evcolor_ros.simulation.fake_firmware import Board
+from evcolor_ros.simulation import flicker_rig
+from evcolor_ros.simulation.exact_time_sensor import SensorParams
+from evcolor_ros.simulation.fake_firmware import FakeFirmware
 
 _SLICE = 50 * MILLISECOND
 
@@ -55,7 +55,7 @@ class Stage(EvcolorNode):
         self._encoder = StreamEncoder(size, self.declare(EventOutputSettings).event_format)
         self._outputs = Outputs(self, {**camera_topics(self._encoder, None), OTHER_FRAMES: IMAGE})
         teller(self, CAMERA_SETUP)(camera="simulated", biases="")
-        self._board = Board()
+        self._board = FakeFirmware()
         settings.port.symlink_to(self._board.port)
         self.resources.callback(settings.port.unlink)
         self.work(lambda: self._board.serve(lambda: not stop.is_set()))
@@ -66,8 +66,10 @@ class Stage(EvcolorNode):
 
     def _run(self) -> None:
         t, due = self.get_clock().now().nanoseconds // 1000 * 1000, time.monotonic()
-        room = stage.Room(self._settings.ambient)
-        simulated = stage.Stage(stage.scene_of(self._picture), Traits(), room, np.random.default_rng(0), t)
+        room = flicker_rig.AmbientLight(self._settings.ambient)
+        simulated = flicker_rig.SimulatedRig(
+            flicker_rig.scene_of(self._picture), SensorParams(), room, np.random.default_rng(0), t
+        )
         while not self.stop.is_set():
             colour, length, sync = self._board.next_step(idle=_SLICE)
             if sync:

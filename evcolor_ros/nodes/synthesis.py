@@ -15,13 +15,13 @@ from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.nodes.common.compute import Compute
+from evcolor_ros.nodes.common.compute import ThreadConfig
 from evcolor_ros.nodes.common.meters import Meter
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.process_tuning import prepare_for_real_time
 from evcolor_ros.nodes.common.publisher import Outputs
-from evcolor_ros.nodes.common.work_queue import Feed
-from evcolor_ros.synthesis.output_frame import Shot
+from evcolor_ros.nodes.common.work_queue import WorkQueue
+from evcolor_ros.synthesis.output_frame import OutputFrame
 from evcolor_ros.synthesis.pipeline import Live, Pipeline, warm_up
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
@@ -52,9 +52,9 @@ class Synthesis(EvcolorNode):
         self._meter = Meter("rate")
         self.meters.append(self._meter.read)
         self._needs_keyframe = self.create_publisher(Bool, "keyframe_needed", 10)
-        self._compute = self.declare(Compute)
+        self._compute = self.declare(ThreadConfig)
         self._pipeline: Pipeline | None = None
-        self._feed = Feed(self, other_camera=self._settings.registration is not None)
+        self._feed = WorkQueue(self, other_camera=self._settings.registration is not None)
         self.work(self._synthesize)
 
     def status(self) -> Status:
@@ -88,7 +88,7 @@ class Synthesis(EvcolorNode):
                     events = pipeline.synthesizer.recent_events(shot.t) if self._outputs.listeners("preview") else None
                     hand_over(partial(self._publish, shot, events, self._feed.inbox.arrived))
 
-    def _publish(self, shot: Shot, events: NDArray[np.int32] | None, arrived: float) -> None:
+    def _publish(self, shot: OutputFrame, events: NDArray[np.int32] | None, arrived: float) -> None:
         self._outputs.send(picture_messages(shot.frame, "rgb"))
         self._outputs.meter.note_latency(time.monotonic() - arrived)
         self._meter.count("rate")

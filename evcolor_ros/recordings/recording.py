@@ -13,8 +13,8 @@ from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.core.time.reorder import in_stamp_order
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.formats import open_reader
-from evcolor_ros.recordings.settings import Reading, TimeUnit
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.recordings.settings import ReaderConfig, TimeUnit
+from evcolor_ros.simulation.settings import SimConfig
 
 _REPLAY_BYTES = 200_000_000
 
@@ -26,7 +26,7 @@ def open_recording(
     keyframes_topic: str | None = None,
     time_unit: TimeUnit | None = None,
     other_camera: bool = False,
-    simulation: Simulation = Simulation(),
+    simulation: SimConfig = SimConfig(),
 ) -> "Recording":
     """Open a recording, footage to simulate events for, or "sim" for the built-in drive.
 
@@ -34,7 +34,7 @@ def open_recording(
     """
     name = str(path)
     with _blaming(name):
-        reading = Reading(events_topic, keyframes_topic, time_unit)
+        reading = ReaderConfig(events_topic, keyframes_topic, time_unit)
         reader = open_reader(Path(path).expanduser(), reading, other_camera, simulation)
         require_size(*reader.size)
     return Recording(name, reader)

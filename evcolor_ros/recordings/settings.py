@@ -9,7 +9,7 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReaderConfig:
     events_topic: str | None = None
     """The bag's event topic, if it has several."""
     keyframes_topic: str | None = None

@@ -9,7 +9,7 @@ from scipy import fft
 
 from evcolor_ros.core.image.resample import scaling
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
-from evcolor_ros.registration.temporal_gradients import MAX_DELAY, Evidence, Planes, band_pass
+from evcolor_ros.registration.temporal_gradients import MAX_DELAY, Planes, TemporalGradients, band_pass
 
 _SIDE = 64
 _ZOOMS = np.geomspace(0.4, 2.5, 25)
@@ -18,7 +18,7 @@ _MIRRORS = ((1, 1), (-1, 1), (1, -1), (-1, -1))  # A beam splitter mirrors one c
 _DELAYS = np.arange(-MAX_DELAY, MAX_DELAY + 1, 15 * MILLISECOND)
 
 
-def search(evidence: Evidence) -> tuple[NDArray[np.float64], Nanoseconds]:
+def search(evidence: TemporalGradients) -> tuple[NDArray[np.float64], Nanoseconds]:
     """A similarity from event pixels to frame pixels, and the frames' delay."""
     coarsen = _SIDE / max(evidence.events.size)
     events = np.stack([band_pass(_shrunk(evidence.event_changes(int(d))[::2], coarsen), 0.8) for d in _DELAYS])

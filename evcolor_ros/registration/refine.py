@@ -17,7 +17,7 @@ from evcolor_ros.core.stream import Intrinsics, Item
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.registration.coarse_search import search
 from evcolor_ros.registration.registration import Camera, Registration, project
-from evcolor_ros.registration.temporal_gradients import Evidence, band_pass
+from evcolor_ros.registration.temporal_gradients import TemporalGradients, band_pass
 
 MIN_CORRELATION, MAX_RESIDUAL_PX = 0.5, 1.5
 
@@ -30,7 +30,7 @@ Vector = NDArray[np.float64]
 
 def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | None = None) -> Registration:
     """The frames' lens is taken from the frames themselves, unless one is given."""
-    evidence = Evidence(items, events)
+    evidence = TemporalGradients(items, events)
     require(evidence.frame_changes.any(), "The frames never change. Record while the rig or the scene moves.")
     frames = replace(evidence.frames, lens=frames_lens or evidence.frames.lens)
     similarity, delay = search(evidence)
@@ -63,7 +63,7 @@ class _Match:
     """The two cameras' changes, blurred to `sigma` event pixels, compared wherever events occurred."""
 
     def __init__(
-        self, evidence: Evidence, frames: Camera, anchors: Points, scale: float, sigma: float, guess: Vector
+        self, evidence: TemporalGradients, frames: Camera, anchors: Points, scale: float, sigma: float, guess: Vector
     ) -> None:
         self._evidence, self._lens, self._anchors, self._scale = evidence, frames.lens, anchors, scale
         self._steps = np.append(np.full(8, sigma / 3), sigma)

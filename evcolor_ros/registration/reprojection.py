@@ -21,7 +21,7 @@ _NOWHERE = -99.0
 _NEITHER = 1 / 20.0**4  # The likeness of pictures that differ by 20 levels.
 
 
-class Views:
+class Reprojector:
     def __init__(self, registration: Registration, binning: int = 1) -> None:
         """With `binning`, a square of so many sensor pixels a side counts as one event pixel."""
         self.registration, centre = registration, (binning - 1) / 2
@@ -67,10 +67,10 @@ class Views:
         return whole
 
 
-class RigKeyframe:
+class RegisteredKeyframe:
     """A key-frame from the frame camera, and how it looks from the event camera."""
 
-    def __init__(self, views: Views, image: Image) -> None:
+    def __init__(self, views: Reprojector, image: Image) -> None:
         size = views.registration.frames.size
         require(
             image.shape[1::-1] == size,

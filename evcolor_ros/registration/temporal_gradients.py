@@ -21,7 +21,7 @@ _MAX_SECONDS, _MAX_EVENTS, _MAX_FRAMES = 30, 40_000_000, 400
 Planes = NDArray[np.float32]
 
 
-class Evidence:
+class TemporalGradients:
     """Taken from the start of a stream, up to its first jump."""
 
     def __init__(self, items: Iterable[Item], events: Camera) -> None:

@@ -24,7 +24,7 @@ _LEVEL, _TARGET, _RATE, _REFERENCE, _ON, _OFF, _SPEED, _WOBBLE, _SIGN, _NOISE_DU
 Plane = NDArray[np.float32]
 
 
-class Traits(NamedTuple):
+class SensorParams(NamedTuple):
     """Light is 1 on a white surface with all three colours on. The defaults are a DAVIS346 biased for flicker."""
 
     on_threshold: float = 0.3
@@ -48,10 +48,10 @@ class Traits(NamedTuple):
     """Events per second."""
 
 
-class Chip:
-    def __init__(self, traits: Traits, light: Plane, t: Nanoseconds, random: np.random.Generator) -> None:
+class ExactTimeSensor:
+    def __init__(self, traits: SensorParams, light: Plane, t: Nanoseconds, random: np.random.Generator) -> None:
         """A sensor that has settled on `light` at `t`."""
-        self.t, self._traits = t, Traits(*map(float, traits))
+        self.t, self._traits = t, SensorParams(*map(float, traits))
         on, off, speed = random.standard_normal((3, *light.shape), np.float32)
         pixels = self._pixels = np.zeros((_DUE + 1, *light.shape), np.float32)
         pixels[_ON] = traits.on_threshold * np.exp(traits.mismatch * on)
@@ -86,7 +86,7 @@ class Chip:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _aim(pixels: Plane, light: Plane, traits: Traits) -> None:
+def _aim(pixels: Plane, light: Plane, traits: SensorParams) -> None:
     for y in range(light.shape[0]):
         for x in range(light.shape[1]):
             pixels[_RATE, y, x] = 1 / (
@@ -114,7 +114,7 @@ def _schedule(pixels: Plane, y: int, x: int, earliest: float) -> None:
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _read(
     pixels: Plane,
-    traits: Traits,
+    traits: SensorParams,
     seconds: float,
     readout: NDArray[np.float64],
     wobbles: Plane,

@@ -12,7 +12,7 @@ from evcolor_ros.devices.light.pattern import DARK, Colour
 _HOST_TIMEOUT_S = 0.6
 
 
-class Board:
+class FakeFirmware:
     def __init__(self) -> None:
         self._ours, self._theirs = os.openpty()
         tty.setraw(self._theirs)

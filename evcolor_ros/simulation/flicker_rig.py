@@ -11,7 +11,7 @@ from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.stream import Events, Image, Item, Progress, Trigger
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
-from evcolor_ros.simulation.exact_time_sensor import Chip, Traits
+from evcolor_ros.simulation.exact_time_sensor import ExactTimeSensor, SensorParams
 
 Scene = NDArray[np.float32]
 """What each pixel receives from the red, green and blue lights and from the room, with shape (height, width, 4)."""
@@ -29,25 +29,25 @@ def scene_of(picture: Image) -> Scene:
 
 
 @dataclass(frozen=True)
-class Room:
+class AmbientLight:
     ambient: float = 0.03
     """The room's light, as a share of the RGB light's white."""
     mains_depth: float = 0.0
     """How deeply the room's light flickers at 100 Hz, from 0 to 1."""
 
 
-class Stage:
+class SimulatedRig:
     def __init__(
         self,
         scene: Scene | Callable[[Nanoseconds], Scene],
-        traits: Traits,
-        room: Room,
+        traits: SensorParams,
+        room: AmbientLight,
         random: np.random.Generator,
         t: Nanoseconds = 0,
     ) -> None:
         """A scene that moves is a function of time."""
         self._scene, self._room = scene, room
-        self.chip = Chip(traits, self._light(DARK, t), t, random)
+        self.chip = ExactTimeSensor(traits, self._light(DARK, t), t, random)
 
     def shine(self, colour: Colour, until: Nanoseconds) -> Iterator[Events]:
         slice_length = MILLISECOND if self._room.mains_depth or callable(self._scene) else until

@@ -8,7 +8,7 @@ import numpy as np
 
 from evcolor_ros.core.image.resample import MIN_FLOW_SIDE, optical_flow, pixel_grid, sample
 from evcolor_ros.core.stream import Frame, as_rgb
-from evcolor_ros.simulation.video_to_events import Footage, Glimpse
+from evcolor_ros.simulation.video_to_events import Footage, Subframe
 
 _PIXELS_PER_GLIMPSE = 1.5
 _MAX_GLIMPSES = 24
@@ -26,7 +26,7 @@ def interpolated(frames: Footage) -> Footage:
         yield (previous := frame)
 
 
-def _between(start: Frame, end: Frame) -> Iterator[Glimpse]:
+def _between(start: Frame, end: Frame) -> Iterator[Subframe]:
     if start.image.shape != end.image.shape or min(start.image.shape[:2]) < MIN_FLOW_SIDE:
         return
     first, last = (cv2.cvtColor(as_rgb(frame.image), cv2.COLOR_RGB2GRAY) for frame in (start, end))
@@ -41,4 +41,4 @@ def _between(start: Frame, end: Frame) -> Iterator[Glimpse]:
             for frame, along in ((start, -share), (end, 1 - share))
         )
         image = np.asarray(cv2.addWeighted(early, 1 - share, late, share, 0), np.uint8)
-        yield Glimpse(start.t + (end.t - start.t) * step // steps, image)
+        yield Subframe(start.t + (end.t - start.t) * step // steps, image)

@@ -7,7 +7,7 @@ from evcolor_ros.core.time.schedule import require_rate
 
 
 @dataclass(frozen=True)
-class Simulation:
+class SimConfig:
     seconds: float = 10.0
     """The length of the built-in drive."""
     height: int = 260

@@ -40,7 +40,7 @@ class Sensor:
         return cls(threshold, threshold, dark_level=BLACK_LEVEL, bandwidth_hz=1e9, readout_hz=1e15, **faults)
 
 
-class Firing(NamedTuple):
+class StepEvents(NamedTuple):
     """What each pixel did during one step. Counts are positive for ON and negative for OFF."""
 
     signal: Tensor
@@ -51,7 +51,7 @@ class Firing(NamedTuple):
     """The fraction of the step between one signal event and the next."""
 
 
-class Pixels:
+class SteppedSensor:
     def __init__(self, sensor: Sensor, light: Tensor, random: torch.Generator) -> None:
         self._sensor, self._random = sensor, random
         spread = torch.randn((3, *light.shape), generator=random, device=light.device)
@@ -65,7 +65,7 @@ class Pixels:
         self._noise_hz = sensor.noise_hz * (spread[2] - 0.5).exp()
         self._noise_on_share = torch.where(hot, (2 * self._uniform()).clamp(max=1), sensor.noise_on_share)
 
-    def advance(self, light: Tensor, seconds: Value) -> Firing:
+    def advance(self, light: Tensor, seconds: Value) -> StepEvents:
         """Let the light change evenly to `light` over `seconds`."""
         sensor = self._sensor
         dimness = light + 0.1
@@ -91,7 +91,7 @@ class Pixels:
         count, noise = (count * kept + chance * 0.999).floor(), (noise * kept + other_chance * 0.999).floor()
         spacing = stride / travel
         noise_sign = (self._noise_on_share - other_chance).sign()
-        return Firing(count * sign, noise * noise_sign, 1 - beyond * spacing, spacing)
+        return StepEvents(count * sign, noise * noise_sign, 1 - beyond * spacing, spacing)
 
     def _uniform(self) -> Tensor:
         return torch.rand(self._level.shape, generator=self._random, device=self._level.device)

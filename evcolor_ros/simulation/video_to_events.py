@@ -10,22 +10,22 @@ import torch
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Frame, Image, Item, Progress, Reset, as_rgb
 from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.simulation.stepped_sensor import Firing, Pixels, Sensor
+from evcolor_ros.simulation.settings import SimConfig
+from evcolor_ros.simulation.stepped_sensor import Sensor, StepEvents, SteppedSensor
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Subframe:
     """The scene at an instant between two frames. Only the event pixels see it."""
 
     t: Nanoseconds
     image: Image
 
 
-Footage = Iterable[Frame | Glimpse | Reset]
+Footage = Iterable[Frame | Subframe | Reset]
 
 
-def film(footage: Footage, settings: Simulation) -> Iterator[Item]:
+def simulate_events(footage: Footage, settings: SimConfig) -> Iterator[Item]:
     sensor = Sensor(on_threshold=settings.threshold, off_threshold=settings.threshold, noise_hz=settings.noise_hz)
     sensor = Sensor.ideal(settings.threshold) if settings.ideal else sensor
     random, scatter = torch.Generator().manual_seed(settings.seed), np.random.default_rng(settings.seed)
@@ -38,7 +38,7 @@ def film(footage: Footage, settings: Simulation) -> Iterator[Item]:
         light = _light(view.image, settings.mosaic)
         require(shape in (None, shape := light.shape), "its pictures are not all of one size")
         if pixels is None:
-            pixels = Pixels(sensor, light, random)
+            pixels = SteppedSensor(sensor, light, random)
         elif view.t > before:
             yield _events(pixels.advance(light, (view.t - before) / SECOND), before, view.t, scatter)
         if isinstance(view, Frame):
@@ -54,7 +54,7 @@ def _light(image: Image, mosaic: bool) -> torch.Tensor:
     return torch.from_numpy(np.take_along_axis(rgb, rggb[..., None], axis=2)[..., 0])
 
 
-def _events(firing: Firing, start: Nanoseconds, end: Nanoseconds, scatter: np.random.Generator) -> Events:
+def _events(firing: StepEvents, start: Nanoseconds, end: Nanoseconds, scatter: np.random.Generator) -> Events:
     """One step's events in (start, end], on the sensor's microsecond grid."""
     width = firing.signal.shape[1]
     signal, noise, first, spacing = (field.numpy().ravel() for field in firing)

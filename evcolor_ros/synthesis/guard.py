@@ -7,22 +7,22 @@ import torch
 from torch import Tensor
 
 from evcolor_ros.core.stream import Floats
-from evcolor_ros.synthesis.events.noise_gate import Stirring, spread
+from evcolor_ros.synthesis.events.noise_gate import ActivityMask, spread
 from evcolor_ros.synthesis.events.representation import RUNNING
 from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.base import Anchor
+from evcolor_ros.synthesis.models.base import KeyframeContext
 
 _YOUNG_STEPS, _OLD_STEPS = 8, 20
 _NOISY = 0.1
 _HOPELESS = math.log(0.2)
 
 
-def needs_sifting(stirring: Stirring, age: float, length: float) -> bool:
+def needs_sifting(stirring: ActivityMask, age: float, length: float) -> bool:
     """Whether noise outweighs the faint events of blank areas: in a noisy sensor, or once it has long added up."""
     return bool(stirring.now.min() < 1 and (age > _YOUNG_STEPS or stirring.noise > _NOISY * length))
 
 
-def sift(planes: Floats, stirring: Stirring, before: Floats | None, noise: Floats | None) -> Floats:
+def sift(planes: Floats, stirring: ActivityMask, before: Floats | None, noise: Floats | None) -> Floats:
     """Take the noise out of `planes`, and return its running sums. `before` and `noise` are those of a step ago."""
     kept = spread(stirring.now)
     planes[RUNNING:] *= kept
@@ -34,7 +34,7 @@ def sift(planes: Floats, stirring: Stirring, before: Floats | None, noise: Float
 
 
 def guarded(
-    light: Tensor, log_error: Tensor, flow: Tensor | None, anchor: Anchor, stirring: Stirring, steps: int
+    light: Tensor, log_error: Tensor, flow: Tensor | None, anchor: KeyframeContext, stirring: ActivityMask, steps: int
 ) -> tuple[Tensor, Tensor | None]:
     """The picture and its full-size flow, `steps` whole steps after the key-frame."""
     if stirring.ever.min() < 1:

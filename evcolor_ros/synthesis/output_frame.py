@@ -19,7 +19,7 @@ STALE = SECOND
 
 
 @dataclass(eq=False)
-class Shot:
+class OutputFrame:
     """It is finished by whichever thread first asks for its picture."""
 
     t: Nanoseconds

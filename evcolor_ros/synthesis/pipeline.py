@@ -13,7 +13,7 @@ from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, format
 from evcolor_ros.core.time.schedule import Ticks, Times
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.registration.registration import Registration
-from evcolor_ros.synthesis.output_frame import STALE, Shot
+from evcolor_ros.synthesis.output_frame import STALE, OutputFrame
 from evcolor_ros.synthesis.settings import SynthesisSettings
 from evcolor_ros.synthesis.synthesizer import LateKeyframe, Synthesizer
 
@@ -45,7 +45,7 @@ class Pipeline:
         self._warned_of_pace = False
         self._restart()
 
-    def run(self, items: Iterable[Item], at: Iterable[Nanoseconds] | None = None) -> Iterator[Shot]:
+    def run(self, items: Iterable[Item], at: Iterable[Nanoseconds] | None = None) -> Iterator[OutputFrame]:
         """Yield a frame at each tick that the stream passes or, with `at`, at each of those ascending times."""
         self._chosen = None if at is None else Times(at)
         # A frame that is stamped late shows an instant that the stream has already passed.
@@ -90,7 +90,7 @@ class Pipeline:
         if after is not None and isinstance(self._ticks, Ticks):
             self._ticks.start(after + 1)
 
-    def _take(self, stamped: Frame) -> Iterator[Shot]:
+    def _take(self, stamped: Frame) -> Iterator[OutputFrame]:
         frame = replace(stamped, t=stamped.t - self.synthesizer.frame_delay)
         if self._keyframes and frame.t <= self._keyframes[-1].t:
             self.counts["keyframes out of order"] += 1
@@ -120,7 +120,7 @@ class Pipeline:
             if sum(1 for _ in self._ticks.due(frame.t)):
                 yield self._shot(frame.t, frame)
 
-    def _shots(self, until: Nanoseconds) -> Iterator[Shot]:
+    def _shots(self, until: Nanoseconds) -> Iterator[OutputFrame]:
         for t in (self._chosen or self._ticks).due(until):
             keyframe = next((keyframe for keyframe in reversed(self._keyframes) if keyframe.t <= t), None)
             if keyframe is None:
@@ -128,11 +128,11 @@ class Pipeline:
             elif self._live is None or self._may_show(t, keyframe, self._live):
                 yield self._shot(t, keyframe)
 
-    def _shot(self, t: Nanoseconds, keyframe: Frame) -> Shot:
+    def _shot(self, t: Nanoseconds, keyframe: Frame) -> OutputFrame:
         self.counts["frames"] += 1
         start, finish = time.perf_counter(), self.synthesizer.prepare(t)
         described = replace(keyframe, intrinsics=replace(keyframe.intrinsics, roi=self.synthesizer.roi))
-        shot = Shot(t, described, self._settings.tolerance, finish, time.perf_counter() - start)
+        shot = OutputFrame(t, described, self._settings.tolerance, finish, time.perf_counter() - start)
         self._needy |= self._settings.on_demand and keyframe is self._keyframes[-1] and shot.needs_keyframe
         return shot
 

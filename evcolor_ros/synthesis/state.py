@@ -11,14 +11,14 @@ from torch import Tensor
 
 from evcolor_ros.core.stream import Floats, Image, as_rgb
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.registration.reprojection import RigKeyframe
-from evcolor_ros.synthesis.calibration.sensor_model import Knowledge
-from evcolor_ros.synthesis.events.noise_gate import Stirring
+from evcolor_ros.registration.reprojection import RegisteredKeyframe
+from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
+from evcolor_ros.synthesis.events.noise_gate import ActivityMask
 from evcolor_ros.synthesis.events.representation import NET
 from evcolor_ros.synthesis.exact import with_exact_brightness
 from evcolor_ros.synthesis.guard import guarded
-from evcolor_ros.synthesis.models.base import Anchor, Method
-from evcolor_ros.synthesis.models.image_ops import enlarge, to_pixels
+from evcolor_ros.synthesis.models.base import KeyframeContext, Method
+from evcolor_ros.synthesis.models.image_ops import enlarge, to_uint8
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Keyframe:
     t: Nanoseconds
     image: Image
     """As the event camera sees it."""
-    rig: RigKeyframe | None
+    rig: RegisteredKeyframe | None
 
     def paint(self) -> tuple[Image, Tensor]:
         """As `Advance.paint`, for the key-frame's own instant."""
@@ -40,10 +40,10 @@ class State:
     t: Nanoseconds
     keyframe: Keyframe
     recent_keyframes: tuple[Tensor, ...]
-    knowledge: Knowledge
-    anchor: Anchor
+    knowledge: SensorModel
+    anchor: KeyframeContext
     memory: Any
-    stirring: Stirring
+    stirring: ActivityMask
     running: Floats | None
     """The event planes that began at or before the key-frame, up to `t`. None at the key-frame itself."""
     noise: Floats | None = None
@@ -59,7 +59,7 @@ class Advance:
     counts: Tensor
     step: Callable[[], Any]
     """Runs the method, once. It gives None if nothing has stirred since the key-frame."""
-    stirring: Stirring
+    stirring: ActivityMask
     size: tuple[int, int]
 
     @torch.inference_mode()
@@ -67,7 +67,7 @@ class Advance:
         """The RGB picture, and the logarithm of the error expected at each pixel."""
         light, log_error, flow = self._light()
         visible = 0, slice(None), slice(self.size[1]), slice(self.size[0])
-        image = np.ascontiguousarray(to_pixels(light)[visible].permute(1, 2, 0).cpu().numpy())
+        image = np.ascontiguousarray(to_uint8(light)[visible].permute(1, 2, 0).cpu().numpy())
         if rig := self.state.keyframe.rig:
             planes = (light.new_zeros(1, 2, *light.shape[2:]) if flow is None else flow)[visible].cpu().numpy()
             image = rig.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))

@@ -13,15 +13,15 @@ from torch import Tensor
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
-from evcolor_ros.synthesis.calibration.sensor_model import Knowledge
+from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.events.buffer import EventHistory
-from evcolor_ros.synthesis.events.noise_gate import Stirring
+from evcolor_ros.synthesis.events.noise_gate import ActivityMask
 from evcolor_ros.synthesis.events.representation import NET, PLANES, RUNNING, THIRDS, windows
 from evcolor_ros.synthesis.guard import needs_sifting, sift
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.blocks import use_precision
-from evcolor_ros.synthesis.models.image_ops import to_light
+from evcolor_ros.synthesis.models.image_ops import to_intensity
 from evcolor_ros.synthesis.models.network import ALIGNMENT
 from evcolor_ros.synthesis.state import Advance, Keyframe, State
 from evcolor_ros.torch_utils import fastest_precision
@@ -43,24 +43,24 @@ class Stepper:
         use_precision(method, fastest_precision(device))
         height, width = self._height, self._width = usable.shape
         rows, columns = self._padded = height + -height % ALIGNMENT, width + -width % ALIGNMENT
-        self._still = Stirring.none(rows, columns)
+        self._still = ActivityMask.none(rows, columns)
         self._everywhere = self._still._replace(ever=self._still.ever + 1, now=self._still.now + 1)
         self.events = EventHistory(usable, columns)
 
-    def at_keyframe(self, state: State | None, keyframe: Keyframe, knowledge: Knowledge | None) -> State:
+    def at_keyframe(self, state: State | None, keyframe: Keyframe, knowledge: SensorModel | None) -> State:
         """Restart from `keyframe`, having learned from the way to it. `knowledge` serves if there is no past."""
         pixels = self.tensor(keyframe.image)
         past = state.recent_keyframes if state and state.recent_keyframes[-1].shape == pixels.shape else ()
         recent = (*past, pixels)[-KEYFRAMES:]
-        key = to_light(pixels)
+        key = to_intensity(pixels)
         if state:
             planes = self._count(state, keyframe.t)
             # Judged as one long step, since how many steps have been committed depends on what was rendered.
             planes[THIRDS] = planes[NET] / 3
             stirred = self._still.after(planes).ever.any()
             knowledge = state.knowledge.updated(state.anchor, key, self._on_device(planes), bool(stirred))
-        knowledge = knowledge or Knowledge.blank(key, *self._sensor)
-        anchor = knowledge.anchor(key, to_light(backdrop(recent)))
+        knowledge = knowledge or SensorModel.blank(key, *self._sensor)
+        anchor = knowledge.anchor(key, to_intensity(backdrop(recent)))
         return State(keyframe.t, keyframe, recent, knowledge, anchor, self._method.blank(key), self._still, None)
 
     def step(self, state: State, t: Nanoseconds) -> tuple[Advance, State | None]:

@@ -12,7 +12,7 @@ _EVERY = 3
 """Frames this far apart differ by enough events to measure, and by few enough to add up."""
 
 
-def survey(size: tuple[int, int], items: Iterable[Item]) -> SensorReport:
+def calibrate_recording(size: tuple[int, int], items: Iterable[Item]) -> SensorReport:
     """The estimates as they stand at the end. They weigh the last few informative pairs of frames most."""
     pipeline = Pipeline(size, SynthesisSettings(rate=0, keyframe_every=_EVERY, method="hold", device="cpu"))
     for _ in pipeline.run(items):

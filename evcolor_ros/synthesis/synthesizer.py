@@ -16,8 +16,8 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Events, Image, format_time, require_one_camera, require_size
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.registration.registration import Camera, Registration
-from evcolor_ros.registration.reprojection import RigKeyframe, Views
-from evcolor_ros.synthesis.calibration.sensor_model import Knowledge, SensorReport
+from evcolor_ros.registration.reprojection import RegisteredKeyframe, Reprojector
+from evcolor_ros.synthesis.calibration.sensor_model import SensorModel, SensorReport
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP
 from evcolor_ros.synthesis.models.weights import choose_device, load_method
@@ -42,7 +42,7 @@ class LateKeyframe(InputError):
 @dataclass(frozen=True, eq=False)
 class Estimate:
     keyframe_t: Nanoseconds
-    _views: Views | None
+    _views: Reprojector | None
     image: Image
     _log_error: torch.Tensor
 
@@ -95,7 +95,7 @@ class Synthesizer:
         usable = self._views.shared if self._views else np.ones((height, width), bool)
         engine = load_method(method, weights, round(step_ms * MILLISECOND))
         self._stepper = Stepper(usable, engine, choose_device(device), contrast or TYPICAL_THRESHOLD, binning**2)
-        self._knowledge: Knowledge | None = None
+        self._knowledge: SensorModel | None = None
         self._keyframes: list[Keyframe] = []
         self._states: list[State] = []  # A cache. Only the first may rest on data that is gone.
         self._horizon: Nanoseconds | None = None  # Nothing before this can be revisited.
@@ -109,7 +109,7 @@ class Synthesizer:
         )
         if not self._registered:
             require_one_camera((image.shape[1], image.shape[0]), (self.width, self.height))
-        rig = RigKeyframe(self._views, image) if self._views else None
+        rig = RegisteredKeyframe(self._views, image) if self._views else None
         if self._horizon is not None and t <= self._horizon:
             raise LateKeyframe(f"The key-frame of {format_time(t)} s arrived over half a second late.")
         span = slice(bisect_left(self._keyframes, t, key=_time), bisect_right(self._keyframes, t, key=_time))
@@ -216,7 +216,7 @@ class Synthesizer:
         return int(max(latest, default=self._states[0].t if self._states else 0))
 
 
-def _views(registration: Registration | Path | str | None, size: tuple[int, int], binning: int) -> Views:
+def _views(registration: Registration | Path | str | None, size: tuple[int, int], binning: int) -> Reprojector:
     if registration is None:
         registration = Registration(Camera(size), Camera(size), np.eye(3), frame_delay=0)
     elif not isinstance(registration, Registration):
@@ -225,7 +225,7 @@ def _views(registration: Registration | Path | str | None, size: tuple[int, int]
     require(
         registration.events.size == size, f"The events are {size[0]}x{size[1]}, but the registration is for {made_for}."
     )
-    return Views(registration, binning)
+    return Reprojector(registration, binning)
 
 
 def _nanoseconds(t: Nanoseconds) -> Nanoseconds:

@@ -9,7 +9,7 @@ import torch
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.versioned import StoredFormat
 from evcolor_ros.torch_utils import to_arrays
-from evcolor_ros.training.tasks.base import Course
+from evcolor_ros.training.tasks.base import Task
 
 CHECKPOINT = StoredFormat("evcolor training checkpoint", version=1)
 
@@ -21,7 +21,7 @@ class History:
     curves: list[dict[str, float | None]] = field(default_factory=list)
 
 
-def save_checkpoint(path: Path, course: Course, history: History) -> None:
+def save_checkpoint(path: Path, course: Task, history: History) -> None:
     tensors = {f"network/{name}": value for name, value in course.network.state_dict().items()}
     tensors |= {f"helpers/{name}": value for name, value in course.helpers.state_dict().items()}
     for number, optimiser in enumerate(course.optimisers):
@@ -31,7 +31,7 @@ def save_checkpoint(path: Path, course: Course, history: History) -> None:
     CHECKPOINT.save(path, to_arrays(tensors), {"recipe": course.recipe.describe(), **notes}, overwrite=True)
 
 
-def load_checkpoint(path: Path, course: Course) -> History:
+def load_checkpoint(path: Path, course: Task) -> History:
     arrays, notes = CHECKPOINT.load(path)
     require(course.recipe.matches(notes["recipe"]), f"{path} was started with other settings: {notes['recipe']}")
     parts: dict[str, dict[str, torch.Tensor]] = {"network": {}, "helpers": {}, "optimiser": {}}

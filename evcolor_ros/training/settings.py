@@ -10,7 +10,7 @@ from evcolor_ros.recordings.settings import require_span
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainConfig:
     preset: Literal["default", "paper", "flicker", "flicker-cnn"] = "default"
     """Our synthesis network, that of Pini et al., the shipped flicker weights, or the CNN of Cohen et al."""
     videos: tuple[Path, ...] = ()
@@ -67,5 +67,5 @@ class Recipe:
 
     def matches(self, description: str) -> bool:
         """Settings that an earlier release did not record had today's defaults."""
-        defaults: dict[str, Any] = json.loads(Recipe().describe())
+        defaults: dict[str, Any] = json.loads(TrainConfig().describe())
         return bool(defaults | json.loads(description) == json.loads(self.describe()))

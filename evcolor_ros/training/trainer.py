@@ -12,14 +12,14 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import atomic_output, require_free
 from evcolor_ros.synthesis.models.weights import save_network
 from evcolor_ros.training.checkpoint import History, load_checkpoint, save_checkpoint
-from evcolor_ros.training.distributed import Team, join_team
-from evcolor_ros.training.settings import Recipe
-from evcolor_ros.training.tasks.base import Course, Lot
+from evcolor_ros.training.distributed import ProcessGroup, join_team
+from evcolor_ros.training.settings import TrainConfig
+from evcolor_ros.training.tasks.base import Batch, Task
 from evcolor_ros.training.tasks.synthesis import DefaultCourse
 
 
 def train(
-    recipe: Recipe, out: Path, *, device: str = "auto", resume: bool = False, overwrite: bool = False
+    recipe: TrainConfig, out: Path, *, device: str = "auto", resume: bool = False, overwrite: bool = False
 ) -> Iterator[tuple[int, float]]:
     """Yield the number of each finished round and its mean PSNR. After the last, `out` holds the weights.
 
@@ -55,7 +55,7 @@ def train(
             checkpoint.unlink()
 
 
-def _course(recipe: Recipe, team: Team) -> Course:
+def _course(recipe: TrainConfig, team: ProcessGroup) -> Task:
     torch.manual_seed(recipe.seed)
     if recipe.preset == "paper":
         from evcolor_ros.training.tasks.pini import PaperCourse  # It alone needs torchmetrics.
@@ -64,11 +64,11 @@ def _course(recipe: Recipe, team: Team) -> Course:
     return DefaultCourse(recipe, team)
 
 
-def _progress(recipe: Recipe, rounds: float, seconds: float) -> float:
+def _progress(recipe: TrainConfig, rounds: float, seconds: float) -> float:
     return seconds / (60 * recipe.minutes) if recipe.minutes else rounds / recipe.rounds
 
 
-def _run_round(course: Course, history: History) -> float:
+def _run_round(course: Task, history: History) -> float:
     recipe, team, start = course.recipe, course.team, time.monotonic() - history.seconds
     random = np.random.default_rng([recipe.seed, history.rounds_done])
     examples = _examples(course, random)
@@ -88,7 +88,7 @@ def _run_round(course: Course, history: History) -> float:
     return psnr.item()
 
 
-def _examples(course: Course, random: np.random.Generator) -> Lot:
+def _examples(course: Task, random: np.random.Generator) -> Batch:
     """The processes take turns to make lots, so the examples are the same however many there are."""
     team, wanted = course.team, course.recipe.episodes
     at_once = 1024 if team.device.type == "cuda" else 16

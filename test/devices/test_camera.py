@@ -19,7 +19,7 @@ from evcolor_ros.devices.camera.settings import CameraSettings
 
 dv = pytest.importorskip("dv_processing")
 
-from evcolor_ros.devices import connection  # noqa: E402
+from evcolor_ros.devices.camera import connection  # noqa: E402
 from evcolor_ros.devices.camera.capture import Capture  # noqa: E402
 
 START_US = 5_000_000

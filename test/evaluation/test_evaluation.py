@@ -12,7 +12,7 @@ from evcolor_ros import Progress, Synthesizer, open_recording
 from evcolor_ros.evaluation.pixel_metrics import pixel_scores
 from evcolor_ros.evaluation.task_metrics import Segmenter, match_classes, match_objects
 from evcolor_ros.recordings.writers.frames import open_frames
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
@@ -96,7 +96,7 @@ def test_the_baselines_follow_their_formulas(method, gain):
 
 @pytest.mark.parametrize(("threshold", "lag_ms"), [(0.15, 8), (0.3, -8)])
 def test_info_finds_the_threshold_and_an_added_lag(evcolor, tmp_path, threshold, lag_ms):
-    drive = Drive.of(open_recording("sim", simulation=Simulation(seconds=1, height=96, threshold=threshold)))
+    drive = Drive.of(open_recording("sim", simulation=SimConfig(seconds=1, height=96, threshold=threshold)))
     late = replace(drive, events=replace(drive.events, t=drive.events.t + lag_ms * MS))
     found, shifted = (
         json.loads(evcolor("info", own.save(tmp_path / name), "--calibrate", "--json"))["calibration"]

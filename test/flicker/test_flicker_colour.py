@@ -15,13 +15,13 @@ from evcolor_ros import Events, InputError, Reconstructor
 from evcolor_ros.cli.main import main
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.flicker.calibration_file import Calibration
+from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.estimators.features import features_of
-from evcolor_ros.flicker.fitting.calibrate import Sitting, calibrate
+from evcolor_ros.flicker.fitting.calibrate import CalibrationScene, calibrate
 from evcolor_ros.flicker.fitting.chart_alignment import align
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.flicker.sync.cycle_tracker import Cycles
+from evcolor_ros.flicker.settings import FitConfig
+from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
 from evcolor_ros.simulation.flicker_rig import scene_of
 
 RIG = Rig(FAST, SIZE, 1e12)
@@ -114,7 +114,7 @@ def test_with_no_calibration_the_shipped_weights_give_roughly_right_colours():
 def test_a_color_checker_is_found_without_a_photo(quarter_turns):
     view = np.full((96, 128, 3), 90, np.uint8)
     view[20:76, 30:114] = np.rot90(chart(COLOR_CHECKER, 25, 14), quarter_turns)
-    cycle = list(Cycles(FAST).run(film(view)))[-1]
+    cycle = list(CycleTracker(FAST).run(film(view)))[-1]
     colours, covered = align(chart(COLOR_CHECKER, 30), features_of(cycle, (128, 96), 1e12).values, FAST)
     assert np.abs(255 * colours - view)[27:76:14, 37:114:14].max() < 2
     assert covered[22:74, 32:112].all()
@@ -123,8 +123,8 @@ def test_a_color_checker_is_found_without_a_photo(quarter_turns):
 @pytest.mark.parametrize(("estimator", "limit"), [("linear", 50), ("cnn", 40)])
 def test_the_papers_estimators_learn_and_load(tmp_path, estimator, limit):
     pattern = Pattern.of([{**step, "ms": 60} for step in Pattern.load("paper").steps])
-    sittings = [Sitting("chart", film(patches(0), pattern, 2.2), patches(0))]
-    calibrate(sittings, replace(RIG, pattern=pattern), Fitting(estimator, 255, steps=120, depth=1)).save(
+    sittings = [CalibrationScene("chart", film(patches(0), pattern, 2.2), patches(0))]
+    calibrate(sittings, replace(RIG, pattern=pattern), FitConfig(estimator, 255, steps=120, depth=1)).save(
         tmp_path / "cal"
     )
     (picture, *_), _ = pictures(tmp_path / "cal", film(SCENE, pattern, 2.2))
@@ -133,7 +133,7 @@ def test_the_papers_estimators_learn_and_load(tmp_path, estimator, limit):
 
 def test_a_photo_of_another_scene_is_refused():
     with pytest.raises(InputError, match=r"shows this scene|cannot be found"):
-        calibrate([Sitting("chart", film(patches(0)), patches(2))], RIG, Fitting(steps=200))
+        calibrate([CalibrationScene("chart", film(patches(0)), patches(2))], RIG, FitConfig(steps=200))
 
 
 def test_other_equipment_is_refused(calibration, refusal, tmp_path):
@@ -154,7 +154,7 @@ def test_an_unusable_calibration_is_refused_by_name(calibration, tmp_path, notes
     with safe_open(calibration, "np") as file:
         save_file(load_file(calibration), tmp_path / "other", file.metadata() | notes)
     with pytest.raises(InputError, match=f"other.*{cause}"):
-        Calibration.load(tmp_path / "other")
+        ColourCalibration.load(tmp_path / "other")
 
 
 def test_the_example_runs(calibration, tmp_path):

@@ -6,7 +6,7 @@ from support.streams import EPOCH, MS
 from evcolor_ros import Events, InputError, Reset
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.flicker.readout import SATURATED, loads
-from evcolor_ros.flicker.sync.cycle_tracker import Cycles
+from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
 
 PAPER = Pattern.load("paper")
 RED = np.where(np.arange(SIZE[0])[:, None] < 88, (190, 25, 20), patches(0)).astype(np.uint8)
@@ -27,16 +27,20 @@ def test_locks_from_every_phase_on_a_red_scene_with_a_wrong_clock_and_mains_flic
     items = film(RED[::2, ::2], pattern, cycles, ambient=0.06, mains=0.5, pace=pace)
     for skip in np.linspace(0.5, 1.5, 23) * pattern.period:
         late = [item.split(EPOCH + int(skip))[1] if isinstance(item, Events) else item for item in items]
-        lock = Cycles(pattern)
+        lock = CycleTracker(pattern)
         found = list(lock.run(late))
         assert len(found) >= least, lock.why_unlocked
         assert np.abs(phase_errors(found, pattern, pace)).max() < 1.2 * MS
 
 
 def test_follows_a_clock_that_drifts():
-    from evcolor_ros.simulation.flicker_rig import Room, Stage, scene_of
+    from evcolor_ros.simulation.flicker_rig import AmbientLight, SimulatedRig, scene_of
 
-    stage, lock, starts = Stage(scene_of(patches(0)), TRAITS, Room(), np.random.default_rng(0)), Cycles(FAST), []
+    stage, lock, starts = (
+        SimulatedRig(scene_of(patches(0)), TRAITS, AmbientLight(), np.random.default_rng(0)),
+        CycleTracker(FAST),
+        [],
+    )
     found = []
     for pace in np.linspace(0.995, 1.005, 60):
         starts.append(stage.chip.t)
@@ -46,17 +50,17 @@ def test_follows_a_clock_that_drifts():
 
 
 def test_a_recording_of_under_two_cycles_gives_one_cycle():
-    found = list(Cycles(FAST).run(film(patches(0), cycles=2.5, skip=115 * MS)))
+    found = list(CycleTracker(FAST).run(film(patches(0), cycles=2.5, skip=115 * MS)))
     assert len(found) == 1
     assert np.abs(phase_errors(found, FAST)).max() < 0.2 * MS
 
 
 def test_sync_pulses_tell_like_flashes_apart_and_time_the_steps():
     alike = Pattern.of([{**step, "ms": 40} for step in PAPER.steps[:6]])
-    grey, lock = np.full((*SIZE[::-1], 3), 150, np.uint8), Cycles(alike)
+    grey, lock = np.full((*SIZE[::-1], 3), 150, np.uint8), CycleTracker(alike)
     assert not list(lock.run(film(grey, alike)))
     assert "sync pin" in lock.why_unlocked
-    found = list(Cycles(alike, trigger_lead=0).run(film(grey, alike, cycles=6, wired=True)))
+    found = list(CycleTracker(alike, trigger_lead=0).run(film(grey, alike, cycles=6, wired=True)))
     assert found
     assert not phase_errors(found[-1:], alike).any()
 
@@ -71,14 +75,14 @@ def test_sync_pulses_tell_like_flashes_apart_and_time_the_steps():
     ids=["mains alone", "slower", "faster"],
 )
 def test_anything_but_the_pattern_gives_no_cycle_and_a_reason(played):
-    lock = Cycles(FAST)
+    lock = CycleTracker(FAST)
     assert not list(lock.run(film(patches(0), played, 800 * MS / played.period, ambient=0.3, mains=0.9)))
     assert "pattern" in lock.why_unlocked
 
 
 @pytest.mark.parametrize("steps", range(20, 24))
 def test_no_cycle_reaches_past_the_moment_the_light_went_out(steps):
-    lock = Cycles(FAST)
+    lock = CycleTracker(FAST)
     found = list(lock.run(film(patches(0), cycles=steps / 4, then_dark=500 * MS)))
     assert found[-1].starts[-1] < EPOCH + FAST.start_of(steps) + MS
     assert "is the light on" in lock.why_unlocked
@@ -86,7 +90,11 @@ def test_no_cycle_reaches_past_the_moment_the_light_went_out(steps):
 
 def test_locks_again_after_a_loop():
     items = film(patches(0))
-    assert len(list(Cycles(FAST).run([*items, Reset(), *items]))) == 2 * len(list(Cycles(FAST).run(items))) >= 6
+    assert (
+        len(list(CycleTracker(FAST).run([*items, Reset(), *items])))
+        == 2 * len(list(CycleTracker(FAST).run(items)))
+        >= 6
+    )
 
 
 @pytest.mark.parametrize(("threshold", "fastest"), [(0.3, "fast"), (0.2, "medium"), (0.1, "slow")])

@@ -5,8 +5,8 @@ from support.streams import MS, Drive, psnr, rows
 
 from evcolor_ros import Synthesizer, open_recording
 from evcolor_ros.recordings.writers.frames import open_frames
-from evcolor_ros.simulation.settings import Simulation
-from evcolor_ros.simulation.stepped_sensor import Pixels, Sensor
+from evcolor_ros.simulation.settings import SimConfig
+from evcolor_ros.simulation.stepped_sensor import Sensor, SteppedSensor
 
 IDEAL = {"mismatch": 0, "dark_level": 0, "bandwidth_hz": 1e6, "refractory_s": 0, "noise_hz": 0, "hot_share": 0}
 
@@ -14,7 +14,7 @@ IDEAL = {"mismatch": 0, "dark_level": 0, "bandwidth_hz": 1e6, "refractory_s": 0,
 def watch(start, end, seconds=0.1, **faults):
     """Each pixel's signed signal and its number of noise events, as the light sweeps from `start` to `end`."""
     light = [torch.full((50, 50), float(level)) for level in np.geomspace(start, end, 21)]
-    pixels = Pixels(Sensor(**{**IDEAL, **faults}), light[0], torch.Generator().manual_seed(0))
+    pixels = SteppedSensor(Sensor(**{**IDEAL, **faults}), light[0], torch.Generator().manual_seed(0))
     steps = [pixels.advance(level, seconds / 20) for level in light[1:]]
     return sum(step.signal for step in steps), sum(step.noise.abs() for step in steps)
 
@@ -48,7 +48,7 @@ def test_the_readout_limit_loses_the_excess():
 
 
 def test_the_drive_is_seeded():
-    same, again, other = (Drive.of(open_recording("sim", simulation=Simulation(0.1, 32, seed=s))) for s in (0, 0, 1))
+    same, again, other = (Drive.of(open_recording("sim", simulation=SimConfig(0.1, 32, seed=s))) for s in (0, 0, 1))
     assert rows(same.events) == rows(again.events) != rows(other.events)
 
 
@@ -73,7 +73,7 @@ def test_a_colour_davis_shows_no_mosaic_pattern():
 
     errors = {}
     for mosaic in (False, True):
-        drive = Drive.of(open_recording("sim", simulation=Simulation(0.55, 96, mosaic=mosaic)))
+        drive = Drive.of(open_recording("sim", simulation=SimConfig(0.55, 96, mosaic=mosaic)))
         synthesizer, truth = Synthesizer(*drive.size), drive.frames[11]
         synthesizer.add_events(drive.events)
         for frame in drive.frames[:7:6]:

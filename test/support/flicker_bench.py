@@ -8,13 +8,13 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.image.colour import chart
 from evcolor_ros.devices.light.pattern import DARK, Pattern
 from evcolor_ros.recordings.writers.rosbag import open_bag
-from evcolor_ros.simulation.exact_time_sensor import Traits
-from evcolor_ros.simulation.flicker_rig import Room, Stage, scene_of
+from evcolor_ros.simulation.exact_time_sensor import SensorParams
+from evcolor_ros.simulation.flicker_rig import AmbientLight, SimulatedRig, scene_of
 from support.streams import EPOCH
 
 SIZE = (96, 64)
 FAST = Pattern.load("fast")
-TRAITS = Traits(on_threshold=0.15, off_threshold=0.15, readout_rate=1e12)
+TRAITS = SensorParams(on_threshold=0.15, off_threshold=0.15, readout_rate=1e12)
 
 
 def patches(seed, side=8):
@@ -25,7 +25,7 @@ def patches(seed, side=8):
 def film(picture, pattern=FAST, cycles=5, skip=0, traits=TRAITS, ambient=0.03, mains=0.0, then_dark=0, **playing):
     """The light's first step begins at EPOCH, and the recording `skip` nanoseconds later."""
     scene = picture if callable(picture) or picture.shape[2] == 4 else scene_of(picture)
-    stage = Stage(scene, traits, Room(ambient, mains), np.random.default_rng(0), EPOCH)
+    stage = SimulatedRig(scene, traits, AmbientLight(ambient, mains), np.random.default_rng(0), EPOCH)
     items = list(stage.play(pattern, range(round(cycles * len(pattern))), **playing))
     if then_dark:
         items += [*stage.shine(DARK, stage.chip.t + then_dark), Progress(stage.chip.t)]

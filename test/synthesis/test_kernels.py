@@ -15,7 +15,7 @@ from evcolor_ros.synthesis.events.buffer import EventHistory
 from evcolor_ros.synthesis.events.representation import PLANES
 from evcolor_ros.synthesis.fusion import per_pixel
 from evcolor_ros.synthesis.models.blocks import conv_relu, use_precision
-from evcolor_ros.synthesis.models.image_ops import to_light, to_pixels, warp
+from evcolor_ros.synthesis.models.image_ops import to_intensity, to_uint8, warp
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -64,9 +64,9 @@ def test_any_number_of_threads_gives_the_same_result():
     for threads in (1, 3, before):
         torch.set_num_threads(threads)
         with torch.inference_mode():
-            results.append(to_pixels(kernels.halve(warp(picture, flow))))
+            results.append(to_uint8(kernels.halve(warp(picture, flow))))
     assert torch.equal(results[0], results[1])
-    assert (results[1].int() - to_pixels(avg_pool2d(warp(picture, flow), 2))).abs().max() <= 1
+    assert (results[1].int() - to_uint8(avg_pool2d(warp(picture, flow), 2))).abs().max() <= 1
 
 
 @torch.inference_mode()
@@ -78,7 +78,7 @@ def test_a_compiled_formula_refuses_inputs_of_unlike_size():
 @torch.inference_mode()
 def test_every_level_survives_the_way_to_light_and_back():
     levels = torch.arange(256, dtype=torch.uint8).view(1, 1, 16, 16)
-    assert torch.equal(to_pixels(to_light(levels)), levels.expand(1, 3, 16, 16))
+    assert torch.equal(to_uint8(to_intensity(levels)), levels.expand(1, 3, 16, 16))
 
 
 def test_a_packed_convolution_serves_any_size():

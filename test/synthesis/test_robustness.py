@@ -8,15 +8,15 @@ from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
 
 from evcolor_ros import Events, Frame, Progress, Reset, Synthesizer
 from evcolor_ros.core.time.jump_detector import Timeline
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street.scene import drive as footage
-from evcolor_ros.simulation.video_to_events import film
+from evcolor_ros.simulation.video_to_events import simulate_events
 from evcolor_ros.synthesis.pipeline import Live, Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
 
 def filmed(views, noise_hz):
-    items = list(film(views, Simulation(noise_hz=noise_hz)))
+    items = list(simulate_events(views, SimConfig(noise_hz=noise_hz)))
     frames = [item for item in items if isinstance(item, Frame)]
     return Drive(frames[0].size, Events.join([item for item in items if isinstance(item, Events)]), frames)
 
@@ -37,7 +37,7 @@ def long_drive(request):
     def light(t):
         return np.interp(t / SECOND, [0.5, 1, 2, 2.5], [1, 0.04, 0.04, 1]) if request.param == "tunnel" else 1
 
-    views = footage(Simulation(seconds=3.5, height=96))
+    views = footage(SimConfig(seconds=3.5, height=96))
     return filmed((replace(view, image=np.uint8(view.image * light(view.t))) for view in views), noise_hz=1)
 
 

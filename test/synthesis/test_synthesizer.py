@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
 
 from evcolor_ros import Events, InputError, Synthesizer, open_recording
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis import synthesizer as synthesizer_module
 from evcolor_ros.synthesis.backdrop import backdrop
 
@@ -127,7 +127,7 @@ def test_caller_may_reuse_its_buffers(drive):
 
 @pytest.mark.parametrize("threshold", [0.1, 0.45])
 def test_learns_the_contrast_threshold(threshold):
-    drive = Drive.of(open_recording("sim", simulation=Simulation(seconds=1, height=96, threshold=threshold)))
+    drive = Drive.of(open_recording("sim", simulation=SimConfig(seconds=1, height=96, threshold=threshold)))
     worth = loaded(drive, every=4)._state_for(SECOND).anchor.worth.median().item()
     assert threshold < worth < 1.5 * threshold  # An event is worth a little more: some change is never reported.
 

@@ -14,17 +14,17 @@ from safetensors.numpy import load_file, save_file
 from evcolor_ros import InputError, Synthesizer
 from evcolor_ros.recordings.writers.frames import open_frames
 from evcolor_ros.synthesis.models.blocks import use_precision
-from evcolor_ros.synthesis.models.image_ops import enlarge, to_light, warp
+from evcolor_ros.synthesis.models.image_ops import enlarge, to_intensity, warp
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
 from evcolor_ros.training.data.assets import gather_materials
 from evcolor_ros.training.data.simulated import simulate_episodes
-from evcolor_ros.training.settings import Recipe
+from evcolor_ros.training.settings import TrainConfig
 from evcolor_ros.training.tasks.loss import EpisodeLoss
 from evcolor_ros.training.tasks.optimiser import Optimiser
 from evcolor_ros.training.trainer import train
 
-TINY = Recipe(rounds=2, episodes=4, passes=2, batch=2, size=32)
+TINY = TrainConfig(rounds=2, episodes=4, passes=2, batch=2, size=32)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_the_loss_compiles_as_one_graph_as_training_on_a_gpu_needs(episodes, mon
 @pytest.mark.parametrize("axis", [-1, -2])
 def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
     mirrored = episodes.mirrored(axis)
-    key, truth, flow = to_light(mirrored.key), mirrored.truth[:, 2].float(), enlarge(mirrored.flow[:, 2].float(), 4)
+    key, truth, flow = to_intensity(mirrored.key), mirrored.truth[:, 2].float(), enlarge(mirrored.flow[:, 2].float(), 4)
     moved, held = (((picture - truth).abs() * flow[:, 2:]).mean() for picture in (warp(key, flow[:, :2]), key))
     assert moved < 0.7 * held
 
@@ -124,7 +124,7 @@ def test_fine_tuning_on_a_recording_improves_one_held_out(drive, tmp_path):
         replace(odd, frames=frames).save(tmp_path / f"{i}.bag")
         for i, frames in enumerate((odd.frames[:15], odd.frames[15:]))
     )
-    recipe = Recipe(
+    recipe = TrainConfig(
         recordings=(first,), validation=(second,), init="shipped", rounds=3, episodes=16, passes=3, batch=4, size=48
     )
     list(train(recipe, tmp_path / "tuned", device="cpu"))
@@ -136,7 +136,7 @@ def test_fine_tuning_on_a_recording_improves_one_held_out(drive, tmp_path):
 
 @pytest.mark.parametrize("event_frames", ["polarity_sum", "log_difference"])
 def test_the_paper_preset_learns_resumes_and_serves_synthesis(drive, drive_bag, tmp_path, event_frames):
-    recipe = Recipe(
+    recipe = TrainConfig(
         "paper",
         recordings=(drive_bag,),
         event_frames=event_frames,

@@ -12,7 +12,7 @@ from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimators.features import Features
 from evcolor_ros.flicker.fitting.sensor_fit import Conditions
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
 TOO_FEW_COLOURS = "Too few of the reference's colours are in view. Check that it shows this scene, or use a chart."
@@ -28,7 +28,7 @@ class Example(NamedTuple):
     """The pixels to learn from."""
 
 
-class Estimate(NamedTuple):
+class ColourEstimate(NamedTuple):
     colours: Floats
     """sRGB, in which what is brighter than the calibration's white lies above 1."""
     conditions: Conditions | None = None
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
 class Estimator(nn.Module, ABC):
     """All that it learns is in its `state_dict`."""
 
-    def __init__(self, rig: Rig, fitting: Fitting) -> None:
+    def __init__(self, rig: Rig, fitting: FitConfig) -> None:
         super().__init__()
         self.rig, self.fitting = rig, fitting
 
@@ -46,5 +46,5 @@ class Estimator(nn.Module, ABC):
         """A second call, with more of the same scenes, builds on the first."""
 
     @abstractmethod
-    def estimate(self, cycle: Cycle, features: Features) -> Estimate:
+    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
         """The picture from this one cycle."""

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.flicker.estimators.base import Estimate, Estimator, Example
+from evcolor_ros.flicker.estimators.base import ColourEstimate, Estimator, Example
 from evcolor_ros.flicker.estimators.cohen_frames import FRAMES_PER_FLASH, flashes, frame_length, pseudo_frames
 from evcolor_ros.flicker.estimators.features import Features
-from evcolor_ros.flicker.fitting.train import descend
+from evcolor_ros.flicker.fitting.train import optimise
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
 _WIDTHS = (32, 48, 64)
@@ -24,7 +24,7 @@ _CROP, _BATCH, _STEPS = 32, 6, 900
 
 
 class CnnEstimator(Estimator):
-    def __init__(self, rig: Rig, fitting: Fitting) -> None:
+    def __init__(self, rig: Rig, fitting: FitConfig) -> None:
         super().__init__(rig, fitting)
         pairs = list(zip(_WIDTHS, _WIDTHS[1:], strict=False))
         self.stem = nn.Sequential(
@@ -73,12 +73,12 @@ class CnnEstimator(Estimator):
             return 0.8 * (shown - truth).abs().mean() + 0.2 * (1 - similarity)
 
         self.train()
-        descend(self.parameters(), loss, self.fitting.steps or _STEPS, 4e-3)
+        optimise(self.parameters(), loss, self.fitting.steps or _STEPS, 4e-3)
         self.eval()
 
     @torch.inference_mode()
-    def estimate(self, cycle: Cycle, features: Features) -> Estimate:
-        return Estimate(self(self._frames(cycle)[None])[0].permute(1, 2, 0).numpy())
+    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
+        return ColourEstimate(self(self._frames(cycle)[None])[0].permute(1, 2, 0).numpy())
 
     def _frames(self, cycle: Cycle) -> Tensor:
         length, starts = frame_length(self.rig.pattern), (cycle.span(step)[0] for step in flashes(self.rig.pattern))

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from evcolor_ros.core.stream import Floats
-from evcolor_ros.flicker.estimators.base import Estimate, Estimator, Example
+from evcolor_ros.flicker.estimators.base import ColourEstimate, Estimator, Example
 from evcolor_ros.flicker.estimators.cohen_frames import flashes, frame_length, pseudo_frames
 from evcolor_ros.flicker.estimators.features import Features
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
 
 class LinearEstimator(Estimator):
     matrix: Tensor
 
-    def __init__(self, rig: Rig, fitting: Fitting) -> None:
+    def __init__(self, rig: Rig, fitting: FitConfig) -> None:
         super().__init__(rig, fitting)
         self.register_buffer("matrix", torch.zeros(len(flashes(rig.pattern)) + 1, 3))
 
@@ -28,8 +28,8 @@ class LinearEstimator(Estimator):
         responses, colours = (np.concatenate(part, dtype=float) for part in zip(*rows, strict=True))
         self.matrix = torch.from_numpy(np.linalg.pinv(responses) @ colours).float()
 
-    def estimate(self, cycle: Cycle, features: Features) -> Estimate:
-        return Estimate((self._responses(cycle) @ self.matrix.numpy()).clip(0, 1))
+    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
+        return ColourEstimate((self._responses(cycle) @ self.matrix.numpy()).clip(0, 1))
 
     def _responses(self, cycle: Cycle) -> Floats:
         """A flash's window runs from its busiest frame until the event count has fallen to the cycle's mean."""

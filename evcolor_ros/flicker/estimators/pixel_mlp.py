@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
-from evcolor_ros.flicker.fitting.samples import GROUPS, Lessons
+from evcolor_ros.flicker.fitting.samples import GROUPS, Samples
 from evcolor_ros.flicker.fitting.sensor_fit import Conditions
-from evcolor_ros.flicker.fitting.train import descend
+from evcolor_ros.flicker.fitting.train import optimise
 
 _OPPONENT = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / torch.tensor([[3], [2], [6]]).sqrt()
 """A rotation of RGB into brightness and two hues, in which errors are nearly independent."""
@@ -80,7 +80,7 @@ def from_opponent(opponent: Tensor) -> Tensor:
     return opponent @ _OPPONENT + 0.5
 
 
-def teach_gauge(model: PixelModel, simulated: Lessons, steps: int) -> None:
+def teach_gauge(model: PixelModel, simulated: Samples, steps: int) -> None:
     rows = torch.from_numpy(simulated.features[:, :, 0]).flatten(0, 1).flatten(1)
     spread = rows.std(0) + 0.02
     values, vectors = torch.linalg.eigh((rows / spread).T.cov())
@@ -92,17 +92,17 @@ def teach_gauge(model: PixelModel, simulated: Lessons, steps: int) -> None:
         # Other thresholds look much like another room, and are far rarer. So they may not sway the other readings.
         return (misses * (_usual(decode(conditions))[:, None] | ~_STEERING)).mean()
 
-    descend([*model.survey.parameters(), *model.conclude.parameters()], loss, steps, 6e-3)
+    optimise([*model.survey.parameters(), *model.conclude.parameters()], loss, steps, 6e-3)
 
 
 def teach_colour(
-    model: PixelModel, simulated: Lessons, real: Lessons | None, steps: int, rate: float = 6e-3, posing: bool = False
+    model: PixelModel, simulated: Samples, real: Samples | None, steps: int, rate: float = 6e-3, posing: bool = False
 ) -> None:
     """Half of each batch is real, if any is.
 
     With `posing`, most of the rest poses as real. That teaches the real side other rooms, at some cost in this one.
     """
-    simulated = Lessons(*(field[_usual(simulated.conditions)] for field in simulated))
+    simulated = Samples(*(field[_usual(simulated.conditions)] for field in simulated))
     sources, places = [simulated, real] if real else [simulated], torch.arange(_BATCH)[:, None]
     is_real = places >= (_BATCH // 2 if real else 0)
     poses = ~is_real & (places % 3 > 0) & posing
@@ -121,14 +121,14 @@ def teach_colour(
         return 10 * (error + shift.square().mean()) + 0.03 * surprise + 8e-4 * model.sense.weight.square().sum()
 
     taught = (model.sense, model.tune, model.decide, model.disguise)
-    descend([model.realism, *(parameter for layer in taught for parameter in layer.parameters())], loss, steps, rate)
+    optimise([model.realism, *(parameter for layer in taught for parameter in layer.parameters())], loss, steps, rate)
 
 
 def _usual(conditions: Any) -> Any:
     return abs(conditions[:, Conditions._fields.index("sensitivity")]) < 0.1
 
 
-def _draw(lessons: Lessons, scenes: int, groups: int, members: int) -> tuple[Tensor, Tensor, Tensor]:
+def _draw(lessons: Samples, scenes: int, groups: int, members: int) -> tuple[Tensor, Tensor, Tensor]:
     features, colours, conditions = map(torch.from_numpy, lessons)
     scene, group = torch.randint(len(features), (scenes, 1)), torch.randint(GROUPS, (scenes, groups))
     first = int(torch.randint(features.shape[2] - members + 1, ()))

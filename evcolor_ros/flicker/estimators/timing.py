@@ -17,7 +17,7 @@ from torch import Tensor
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import MILLISECOND
-from evcolor_ros.flicker.estimators.base import TOO_FEW_COLOURS, Estimate, Estimator, Example
+from evcolor_ros.flicker.estimators.base import TOO_FEW_COLOURS, ColourEstimate, Estimator, Example
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
 from evcolor_ros.flicker.estimators.features import KNOTS, PER_STEP, Features, features_of
 from evcolor_ros.flicker.estimators.pixel_mlp import (
@@ -29,10 +29,10 @@ from evcolor_ros.flicker.estimators.pixel_mlp import (
     teach_gauge,
 )
 from evcolor_ros.flicker.estimators.weights import shipped
-from evcolor_ros.flicker.fitting.samples import GROUPS, MEMBERS, Lessons, simulate_lessons
-from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, Twin, fit_twin
+from evcolor_ros.flicker.fitting.samples import GROUPS, MEMBERS, Samples, simulate_lessons
+from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, RigModel, fit_twin
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
+from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 from evcolor_ros.torch_utils import fastest_precision
 
@@ -47,18 +47,18 @@ class TimingEstimator(Estimator):
     rooms: Tensor
     """The least and the most ambient light, encoded, that `model` knows. Beyond, `elsewhere` takes over."""
 
-    def __init__(self, rig: Rig, fitting: Fitting) -> None:
+    def __init__(self, rig: Rig, fitting: FitConfig) -> None:
         super().__init__(rig, fitting)
         self.model = PixelModel(len(rig.pattern) * PER_STEP)
         self.elsewhere = PixelModel(len(rig.pattern) * PER_STEP)
         self.register_buffer("rooms", torch.tensor([-99.0, 99.0]))
         self.denoiser = Denoiser().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._simulated: Lessons | None = None
+        self._simulated: Samples | None = None
 
     @classmethod
     def uncalibrated(cls, rig: Rig) -> "TimingEstimator":
         """For a shipped pattern on a typical rig."""
-        estimator = cls(rig, Fitting())
+        estimator = cls(rig, FitConfig())
         estimator.model = shipped(lambda: PixelModel(len(rig.pattern) * PER_STEP), rig.pattern.name)
         estimator._use_shipped_denoiser()
         return estimator
@@ -70,7 +70,7 @@ class TimingEstimator(Estimator):
         else:
             self._begin(examples, random, steps)
 
-    def _refine(self, simulated: Lessons, real: Lessons, steps: int) -> None:
+    def _refine(self, simulated: Samples, real: Samples, steps: int) -> None:
         teach_colour(self.model, simulated, real, 1 + steps // 2, rate=3e-3)
         self.elsewhere.load_state_dict(self.model.state_dict())
         teach_colour(self.elsewhere, simulated, real, steps, rate=4e-3, posing=True)
@@ -91,7 +91,7 @@ class TimingEstimator(Estimator):
         teach_colour(self.model, self._simulated, self._real_lessons(examples, random), steps)
 
     @torch.inference_mode()
-    def estimate(self, cycle: Cycle, features: Features) -> Estimate:
+    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
         height, width = features.values.shape[:2]
         rows, conditions = torch.from_numpy(features.values).view(height * width, -1), self._gauge(features.values)
         # One was tuned from the other, so their weights can be blended, and colours never jump.
@@ -103,7 +103,9 @@ class TimingEstimator(Estimator):
         # The worse the twin fits the rig, the more the gauge's reading of the thresholds depends on the scene.
         doubt = self.model.offset.abs() / 2
         sensitivity = Conditions(*decode(conditions - conditions.clamp(-doubt, doubt)).tolist()).sensitivity
-        return Estimate(colours.numpy(), Conditions(*decode(conditions).tolist())._replace(sensitivity=sensitivity))
+        return ColourEstimate(
+            colours.numpy(), Conditions(*decode(conditions).tolist())._replace(sensitivity=sensitivity)
+        )
 
     @cached_property
     def _at_work(self) -> tuple[PixelModel, Denoiser]:
@@ -125,17 +127,17 @@ class TimingEstimator(Estimator):
         shifted = replace(cycle, starts=cycle.starts - round(lateness_ms * MILLISECOND))
         return features_of(shifted, self.rig.size, self.rig.readout_rate).values
 
-    def _fit_twin(self, example: Example, random: Generator) -> Twin:
+    def _fit_twin(self, example: Example, random: Generator) -> RigModel:
         values = self._features(example.cycles[-1])
         chosen = _like_pixels(example, GROUPS, 16 if len(self.rig.pattern) > 8 else 48, random)
         colours, seen = example.colours.reshape(-1, 3)[chosen], values.reshape(-1, *values.shape[2:])[chosen]
         # The chosen pixels get the share of the readout that they took of the events.
         share = np.abs(seen[..., :KNOTS]).mean() / (np.abs(values[..., :KNOTS]).mean() + 1e-9)
         pixel_rate = self.rig.readout_rate / example.known.size
-        twin = fit_twin(Twin.typical(self.rig.pattern, pixel_rate * share), colours, seen, self.fitting.seed)
+        twin = fit_twin(RigModel.typical(self.rig.pattern, pixel_rate * share), colours, seen, self.fitting.seed)
         return replace(twin, pixel_rate=pixel_rate)
 
-    def _real_lessons(self, examples: Sequence[Example], random: Generator) -> Lessons:
+    def _real_lessons(self, examples: Sequence[Example], random: Generator) -> Samples:
         """The rig's own pixels, with the phase errors that a lock can make."""
         lessons, rooms = [], [Conditions(*decode(self._gauge(self._features(e.cycles[-1]))).tolist()) for e in examples]
         for index in range(max(_SHIFTS, len(examples))):
@@ -146,7 +148,7 @@ class TimingEstimator(Estimator):
                 features = values.reshape(-1, *values.shape[2:])[chosen]
                 colours = example.colours.reshape(-1, 3)[chosen]
                 lessons.append((features, colours, room._replace(lateness_ms=room.lateness_ms + lateness)))
-        return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
+        return Samples(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
 
 
 def _like_pixels(example: Example, groups: int, members: int, random: Generator) -> np.ndarray:

@@ -13,13 +13,13 @@ from scipy.cluster.vq import kmeans2
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
 from evcolor_ros.core.stream import Image, Item, as_rgb
-from evcolor_ros.flicker.calibration_file import ESTIMATORS, Calibration
+from evcolor_ros.flicker.calibration_file import ESTIMATORS, ColourCalibration
 from evcolor_ros.flicker.estimators.base import TOO_FEW_COLOURS, Estimator, Example
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.fitting.chart_alignment import align
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.settings import Fitting
-from evcolor_ros.flicker.sync.cycle_tracker import Cycle, Cycles
+from evcolor_ros.flicker.settings import FitConfig
+from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
 from evcolor_ros.flicker.validity import saturation, thumbnail
 
 _CYCLES = 6
@@ -27,7 +27,7 @@ _EVENTS = 40_000_000
 _CLUSTERS = 24
 
 
-class Sitting(NamedTuple):
+class CalibrationScene(NamedTuple):
     """A still scene under the flickering light."""
 
     name: str
@@ -36,7 +36,7 @@ class Sitting(NamedTuple):
     """None if the scene is a ColorChecker."""
 
 
-def calibrate(sittings: Sequence[Sitting], rig: Rig, fitting: Fitting) -> Calibration:
+def calibrate(sittings: Sequence[CalibrationScene], rig: Rig, fitting: FitConfig) -> ColourCalibration:
     examples = [_example(sitting, rig) for sitting in sittings]
     kept, withheld, what = _split(examples)
     with torch.random.fork_rng(devices=[]):
@@ -53,11 +53,11 @@ def calibrate(sittings: Sequence[Sitting], rig: Rig, fitting: Fitting) -> Calibr
         estimator.learn(examples)
     leads = [cycle.trigger_lead for e in examples for cycle in e.cycles if cycle.trigger_lead is not None]
     view = thumbnail(_picture(estimator, examples[-1].cycles[-1]))
-    return Calibration(estimator, error, what, view, statistics.median_low(leads) if leads else None)
+    return ColourCalibration(estimator, error, what, view, statistics.median_low(leads) if leads else None)
 
 
-def _example(sitting: Sitting, rig: Rig) -> Example:
-    lock, cycles = Cycles(rig.pattern), []
+def _example(sitting: CalibrationScene, rig: Rig) -> Example:
+    lock, cycles = CycleTracker(rig.pattern), []
     for cycle in islice(lock.run(sitting.items), _CYCLES):
         cycles.append(cycle)
         if sum(len(cycle.events) for cycle in cycles) > _EVENTS:

@@ -8,7 +8,7 @@ import numpy as np
 
 from evcolor_ros.core.image.colour import to_linear, to_srgb
 from evcolor_ros.core.stream import Floats
-from evcolor_ros.flicker.fitting.sensor_fit import Conditions, Twin
+from evcolor_ros.flicker.fitting.sensor_fit import Conditions, RigModel
 from evcolor_ros.flicker.readout import SATURATED
 
 MEMBERS = 8
@@ -16,7 +16,7 @@ GROUPS = 64
 MAX_AMBIENT = 0.3
 
 
-class Lessons(NamedTuple):
+class Samples(NamedTuple):
     features: Floats
     """With shape (scenes, GROUPS, MEMBERS, steps, PER_STEP)."""
     colours: Floats
@@ -25,7 +25,9 @@ class Lessons(NamedTuple):
     """One `Conditions` for each scene."""
 
 
-def simulate_lessons(rig: Callable[[np.random.Generator], Twin], scenes: int, jitter_ms: float, seed: int) -> Lessons:
+def simulate_lessons(
+    rig: Callable[[np.random.Generator], RigModel], scenes: int, jitter_ms: float, seed: int
+) -> Samples:
     """Random scenes under random conditions, less those that swamp the readout."""
 
     def lesson(index: int) -> tuple[Floats, Floats, Conditions] | None:
@@ -39,10 +41,10 @@ def simulate_lessons(rig: Callable[[np.random.Generator], Twin], scenes: int, ji
 
     with ThreadPoolExecutor(2) as pool:
         lessons = filter(None, pool.map(lesson, range(scenes)))
-        return Lessons(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
+        return Samples(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
 
 
-def _conditions(twin: Twin, random: np.random.Generator) -> Conditions:
+def _conditions(twin: RigModel, random: np.random.Generator) -> Conditions:
     """Mostly those of the calibration, so that the estimator assumes them where a scene leaves doubt."""
     ambient = twin.ambient if random.random() < 0.25 else 1.2 * MAX_AMBIENT * random.random() ** 1.7
     sensitivity = random.normal(0, 0.015 if random.random() < 0.7 else 0.35)

@@ -14,8 +14,8 @@ from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.estimators.features import FIRST, FIRST_WAIT, KNOTS, Features, features_of
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
-from evcolor_ros.simulation.exact_time_sensor import Traits
-from evcolor_ros.simulation.flicker_rig import TYPICAL_LEDS, Room, Stage
+from evcolor_ros.simulation.exact_time_sensor import SensorParams
+from evcolor_ros.simulation.flicker_rig import TYPICAL_LEDS, AmbientLight, SimulatedRig
 
 _ROWS = 64
 _WARM_UP = SECOND // 4
@@ -51,9 +51,9 @@ class Conditions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Twin:
+class RigModel:
     pattern: Pattern
-    traits: Traits
+    traits: SensorParams
     leds: Floats
     ambient: float
     delay_ms: float
@@ -61,10 +61,10 @@ class Twin:
     """The readout's events per second, for each pixel."""
 
     @classmethod
-    def typical(cls, pattern: Pattern, pixel_rate: float) -> "Twin":
-        return cls(pattern, Traits(), TYPICAL_LEDS, 0.03, 0.0, pixel_rate)
+    def typical(cls, pattern: Pattern, pixel_rate: float) -> "RigModel":
+        return cls(pattern, SensorParams(), TYPICAL_LEDS, 0.03, 0.0, pixel_rate)
 
-    def varied(self, deviations: NDArray[np.float64]) -> "Twin":
+    def varied(self, deviations: NDArray[np.float64]) -> "RigModel":
         """Another rig, so many standard deviations from this one in each of the `UNKNOWNS`."""
         own, (imbalance, ambient, delay, red, blue, *leaks) = np.split(deviations, [len(_SPREADS)])
         factors = dict(zip(_SPREADS, np.exp(own * list(_SPREADS.values())), strict=True))
@@ -97,8 +97,8 @@ class Twin:
             off_threshold=self.traits.off_threshold * gain,
             readout_rate=rate,
         )
-        room = Room(conditions.ambient, mains_depth=random.random() * (random.random() < 0.15 * unrest))
-        stage = Stage(scene, traits, room, random, t=int(random.integers(SECOND)))
+        room = AmbientLight(conditions.ambient, mains_depth=random.random() * (random.random() < 0.15 * unrest))
+        stage = SimulatedRig(scene, traits, room, random, t=int(random.integers(SECOND)))
         warm_up = range(pattern.step_at(-_WARM_UP), 0)
         lead_in = [item for item in stage.play(pattern, warm_up) if isinstance(item, Events)][-1:]
         starts = stage.chip.t + pattern.start_of(np.arange(len(pattern) + 1))
@@ -109,7 +109,7 @@ class Twin:
         return Features(values.transpose(1, 0, 2, 3).reshape(len(colours), len(pattern), -1), busy)
 
 
-def fit_twin(start: Twin, colours: Floats, seen: Floats, seed: int) -> Twin:
+def fit_twin(start: RigModel, colours: Floats, seen: Floats, seed: int) -> RigModel:
     """`colours` and the features `seen` for them come in groups of like colour: (groups, members, ...).
 
     The simulation is noisy and has no gradient. So each round tries rigs around the best one so far, regresses

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-def descend(parameters: Iterable[Tensor], loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+def optimise(parameters: Iterable[Tensor], loss: Callable[[], Tensor], steps: int, rate: float) -> None:
     optimiser = torch.optim.AdamW(parameters, weight_decay=0.02, betas=(0.9, 0.99), fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 50, 1 - step / steps)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evcolor_ros.core.stream import Events, Item, Progress, Reset, Trigger
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.flicker.sync.phase_search import MAX_CLOCK_ERROR, Beat, NoLock, onset, reach, search, step_counts
+from evcolor_ros.flicker.sync.phase_search import MAX_CLOCK_ERROR, LightClock, NoLock, onset, reach, search, step_counts
 
 _NO_FLASHES = "the events do not show the pattern's flashes: is the light on, and the room dim?"
 
@@ -39,7 +39,7 @@ class Cycle:
         return int(self.starts[index]), int(self.starts[index + 1])
 
 
-class Cycles:
+class CycleTracker:
     def __init__(self, pattern: Pattern, trigger_lead: Nanoseconds | None = None) -> None:
         """With a known `trigger_lead`, sync pulses alone time the steps. Without, they only say where to look."""
         self._pattern, self._trigger_lead, self._reach = pattern, trigger_lead, reach(pattern)
@@ -51,7 +51,7 @@ class Cycles:
         self._packets: list[Events] = []
         self._triggers: deque[Nanoseconds] = deque(maxlen=3)
         self._since: Nanoseconds | None = None
-        self._beat: Beat | None = None
+        self._beat: LightClock | None = None
         self._onsets: dict[int, Nanoseconds] = {}
         self._now = self._next = 0
         self._ever_locked = False
@@ -134,7 +134,7 @@ class Cycles:
             self._forget(int(cycle.starts[-1]) - 2 * self._reach)
             yield cycle
 
-    def _cycle(self, beat: Beat, events: Events, numbers: NDArray[np.int64]) -> Cycle:
+    def _cycle(self, beat: LightClock, events: Events, numbers: NDArray[np.int64]) -> Cycle:
         measured, times = map(np.array, zip(*sorted(self._onsets.items()), strict=True))
         strays = times - beat.start_of(measured)
         starts, jitter, lead = beat.start_of(numbers), float(strays.std()), None
@@ -147,27 +147,27 @@ class Cycles:
                 lead = None
             elif self._trigger_lead is not None:
                 pulse = int(beat.start_of(zero)) - lead
-                starts = Beat(self._pattern, pulse + self._trigger_lead, wired.pace).start_of(numbers - zero)
+                starts = LightClock(self._pattern, pulse + self._trigger_lead, wired.pace).start_of(numbers - zero)
         if not self._swings(events, numbers, starts):
             raise NoLock("the events do not rise and fall as the pattern does")
         return Cycle(events, starts, int(numbers[0]) % len(self._pattern), jitter, lead)
 
-    def _measure(self, beat: Beat, events: Events, numbers: range) -> Iterator[tuple[int, Nanoseconds | None]]:
+    def _measure(self, beat: LightClock, events: Events, numbers: range) -> Iterator[tuple[int, Nanoseconds | None]]:
         for number in numbers:
             if self._pattern.rising[number % len(self._pattern)]:
                 yield number, onset(events, int(beat.start_of(number)), self._reach)
 
-    def _refit(self, beat: Beat) -> Beat:
+    def _refit(self, beat: LightClock) -> LightClock:
         beat = beat.through(np.array(list(self._onsets)), np.array(list(self._onsets.values())))
         if abs(beat.pace - 1) > MAX_CLOCK_ERROR:
             raise NoLock(f"the light's period is {beat.pace - 1:+.1%} off the pattern's")
         return beat
 
-    def _wired_beat(self) -> Beat | None:
+    def _wired_beat(self) -> LightClock | None:
         if len(self._triggers) < 2 or self._now - self._triggers[-1] > 2 * self._pattern.period:
             return None
         pace = (self._triggers[-1] - self._triggers[-2]) / self._pattern.period
-        return Beat(self._pattern, self._triggers[-1], pace) if abs(pace - 1) <= MAX_CLOCK_ERROR else None
+        return LightClock(self._pattern, self._triggers[-1], pace) if abs(pace - 1) <= MAX_CLOCK_ERROR else None
 
     def _swings(self, events: Events, numbers: NDArray[np.int64], starts: NDArray[np.int64]) -> bool:
         """Mains flicker and motion fire ON and OFF alike. The pattern's steps do not."""

@@ -19,7 +19,7 @@ class NoLock(Exception):
 
 
 @dataclass(frozen=True)
-class Beat:
+class LightClock:
     """The light's clock against the camera's."""
 
     pattern: Pattern
@@ -33,12 +33,12 @@ class Beat:
     def first_step_after(self, t: Nanoseconds) -> int:
         return self.pattern.step_at(round((t - self.origin) / self.pace)) + 1
 
-    def through(self, numbers: NDArray[np.int64], times: NDArray[np.int64]) -> "Beat":
+    def through(self, numbers: NDArray[np.int64], times: NDArray[np.int64]) -> "LightClock":
         """The beat that best fits these steps' starts. One start alone keeps the pace."""
         nominal = self.pattern.start_of(numbers)
         spread, offsets = nominal - nominal.mean(), times - times[0]
         pace = float(spread @ offsets / (spread @ spread.astype(float))) if len(numbers) > 1 else self.pace
-        return Beat(self.pattern, int(times[0]) + round(float(np.mean(offsets - pace * nominal))), pace)
+        return LightClock(self.pattern, int(times[0]) + round(float(np.mean(offsets - pace * nominal))), pace)
 
 
 def reach(pattern: Pattern) -> Nanoseconds:
@@ -46,7 +46,7 @@ def reach(pattern: Pattern) -> Nanoseconds:
     return min(pattern.durations) // 6
 
 
-def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanoseconds) -> Beat:
+def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanoseconds) -> LightClock:
     """The rough beat. Steps that add light set off ON bursts in any scene, and those that remove it OFF bursts."""
     width = min(pattern.durations) // _BINS_IN_A_STEP
     bins = (end - start) // width + 1
@@ -65,18 +65,20 @@ def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanosecond
         places = phases[:, None] + np.rint(pace * pattern.start_of(numbers) / width).astype(int)
         row[:] = bursts[places.clip(0, len(bursts) - 1), polarity].sum(1) * (1 - abs(pace - 1))
     pace_index, phase = np.unravel_index(scores.argmax(), scores.shape)
-    best = Beat(pattern, start + int(phase) * width, float(paces[pace_index]))
+    best = LightClock(pattern, start + int(phase) * width, float(paces[pace_index]))
 
     # Evenly spaced flashes fit just as well when shifted by one. Their strengths must then decide.
     rising = np.flatnonzero(pattern.rising)
     shifts = {
         int(shift) for shift in (pattern.start_of(rising) - pattern.start_of(rising[:, None])).ravel() % pattern.period
     }
-    rivals: dict[int, Beat] = {}
+    rivals: dict[int, LightClock] = {}
     for shift in sorted(shifts):
         moved = (int(phase) + round(best.pace * shift / width)) % round(best.pace * pattern.period / width)
         if scores[pace_index, max(moved - 1, 0) : moved + 2].max(initial=0) >= 0.8 * scores.max():
-            rivals.setdefault(round(shift / min(pattern.durations)), Beat(pattern, start + moved * width, best.pace))
+            rivals.setdefault(
+                round(shift / min(pattern.durations)), LightClock(pattern, start + moved * width, best.pace)
+            )
     if len(rivals) < 2:
         return best
     (first, winner), (second, _), *_ = sorted(
@@ -110,7 +112,7 @@ def step_counts(events: Events, starts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.stack([on, np.diff(marks) - on], axis=1)
 
 
-def _order(beat: Beat, events: Events, start: Nanoseconds) -> float:
+def _order(beat: LightClock, events: Events, start: Nanoseconds) -> float:
     """From -1 to 1: how well the scene's brightness follows the light's, among steps of one hue."""
     pattern = beat.pattern
     numbers = beat.first_step_after(start) + np.arange(len(pattern) + 1)

@@ -15,7 +15,7 @@ Job = Callable[[], None]
 
 
 @dataclass(frozen=True)
-class Compute:
+class ThreadConfig:
     threads: int = 0
     """CPU threads for the network. 0 takes half the cores, up to four."""
 

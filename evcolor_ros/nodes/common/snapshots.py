@@ -15,9 +15,9 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.files.atomic import atomic_output
 from evcolor_ros.core.stream import Image, Item, Progress, Reset
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.flicker.fitting.calibrate import Sitting
+from evcolor_ros.flicker.fitting.calibrate import CalibrationScene
 from evcolor_ros.flicker.rig import Rig
-from evcolor_ros.flicker.sync.cycle_tracker import Cycles
+from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
 from evcolor_ros.nodes.common.discovery import Discovery, resolve
 from evcolor_ros.nodes.common.node import EvcolorNode
 from evcolor_ros.recordings.readers.base import read_picture
@@ -67,19 +67,20 @@ class Snapshots:
                 self._photographed.append((rig, folder))
         return f"Wrote {folder}"
 
-    def sittings(self, rig: Rig) -> list[Sitting]:
+    def sittings(self, rig: Rig) -> list[CalibrationScene]:
         """This run's snapshots that have photos or, if there are none, the scene in view."""
         folders = [folder for taken_with, folder in self._photographed if taken_with == rig]
         stored = [
-            Sitting(f.name, open_recording(f / "events.mcap"), read_picture(f / "reference.png")) for f in folders
+            CalibrationScene(f.name, open_recording(f / "events.mcap"), read_picture(f / "reference.png"))
+            for f in folders
         ]
         return stored or [self._take(rig)]
 
-    def _take(self, rig: Rig) -> Sitting:
+    def _take(self, rig: Rig) -> CalibrationScene:
         items = self._events(max(round(1.4 * rig.pattern.period), min(6 * rig.pattern.period, 4 * SECOND)))
-        lock = Cycles(rig.pattern)
+        lock = CycleTracker(rig.pattern)
         require(next(lock.run(items), None), f"No lock: {lock.why_unlocked}.")
-        return Sitting("the scene in view", items, self._photograph() if self._topic else None)
+        return CalibrationScene("the scene in view", items, self._photograph() if self._topic else None)
 
     def _events(self, length: int) -> list[Item]:
         tap: queue.SimpleQueue[Item] = queue.SimpleQueue()

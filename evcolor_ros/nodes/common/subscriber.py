@@ -31,7 +31,7 @@ class InputSettings:
     """The image topic. By default, the one beside the events."""
 
 
-class Inputs:
+class StreamSubscriber:
     """Calls `consume` with each item, once the sensor's size is known, while `wanted` says so."""
 
     def __init__(

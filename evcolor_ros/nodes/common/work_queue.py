@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from evcolor_ros.core.stream import Item
 from evcolor_ros.nodes.common.inbox import Inbox
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.common.subscriber import WAKE_PERIOD_S, Inputs
+from evcolor_ros.nodes.common.subscriber import WAKE_PERIOD_S, StreamSubscriber
 
 
-class Feed:
+class WorkQueue:
     """It subscribes only once the worker asks for input, so nothing piles up while that gets ready."""
 
     def __init__(
         self, node: EvcolorNode, frames: bool = True, other_camera: bool = False, wake_period_s: float = WAKE_PERIOD_S
     ) -> None:
         self.inbox, self._open = Inbox(node.stop), threading.Event()
-        self.inputs: Inputs = Inputs(
+        self.inputs: StreamSubscriber = StreamSubscriber(
             node,
             lambda item: self.inbox.put(self.inputs.size, item),
             frames=frames,

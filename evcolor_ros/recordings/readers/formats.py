@@ -4,13 +4,13 @@ from pathlib import Path
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.recordings.readers.base import Reader
-from evcolor_ros.recordings.settings import Reading
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.simulation.settings import SimConfig
 
 BUILT_IN = "sim"
 
 
-def open_reader(path: Path, reading: Reading, other_camera: bool, simulation: Simulation) -> Reader:
+def open_reader(path: Path, reading: ReaderConfig, other_camera: bool, simulation: SimConfig) -> Reader:
     if str(path) == BUILT_IN:
         return _footage(None, simulation)
     require(path.exists(), "no such file or folder")
@@ -23,7 +23,7 @@ def open_reader(path: Path, reading: Reading, other_camera: bool, simulation: Si
     return _footage(path, simulation) if path.is_dir() else _file(path, reading, simulation)
 
 
-def _file(path: Path, reading: Reading, simulation: Simulation) -> Reader:
+def _file(path: Path, reading: ReaderConfig, simulation: SimConfig) -> Reader:
     match path.suffix.lower():
         case ".aedat4":
             from evcolor_ros.recordings.readers.aedat4 import Aedat4Reader
@@ -50,7 +50,7 @@ def _file(path: Path, reading: Reading, simulation: Simulation) -> Reader:
     return _footage(path, simulation)
 
 
-def _footage(path: Path | None, simulation: Simulation) -> Reader:
+def _footage(path: Path | None, simulation: SimConfig) -> Reader:
     from evcolor_ros.recordings.readers.simulated import open_simulated
 
     return open_simulated(path, simulation)

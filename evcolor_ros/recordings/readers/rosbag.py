@@ -23,7 +23,7 @@ from evcolor_ros.core.stream import Events, Intrinsics, Item
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.truncated_bag import Salvage
-from evcolor_ros.recordings.settings import Reading
+from evcolor_ros.recordings.settings import ReaderConfig
 
 _STORAGE_SUFFIXES = (".mcap", ".db3")
 _CAMERA_TYPES = (*EVENT_TYPES, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, TIME_REFERENCE)
@@ -33,7 +33,7 @@ Wanted = Callable[[str, str], bool]
 
 
 class BagReader(Reader):
-    def __init__(self, path: Path, reading: Reading, other_camera: bool) -> None:
+    def __init__(self, path: Path, reading: ReaderConfig, other_camera: bool) -> None:
         self._path, self._ros1 = path, path.suffix.lower() == ".bag"
         self.format = "ROS 1 bag" if self._ros1 else "ROS 2 bag"
         self._salvaged: dict[Path, Salvage] = {}
@@ -62,7 +62,7 @@ class BagReader(Reader):
                 cdr = bytes(typestore().ros1_to_cdr(raw, msgtype)) if self._ros1 else raw
                 yield Message(topic, msgtype, t + self._to_event_clock, cdr)
 
-    def _choose(self, parts: list[Any], reading: Reading, other_camera: bool) -> Topics:
+    def _choose(self, parts: list[Any], reading: ReaderConfig, other_camera: bool) -> Topics:
         def probe(topic: str) -> bool:
             first = next(_messages(parts, lambda name, _: name == topic))
             return holds_events(first.msgtype, first.raw, self._ros1)

@@ -12,12 +12,12 @@ from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.image_folder import find_clips, read_clips
 from evcolor_ros.recordings.readers.video import read_video, video_duration
 from evcolor_ros.simulation.interpolation import interpolated
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street.scene import drive
-from evcolor_ros.simulation.video_to_events import Footage, Glimpse, film
+from evcolor_ros.simulation.video_to_events import Footage, Subframe, simulate_events
 
 
-def open_simulated(path: Path | None, settings: Simulation) -> Reader:
+def open_simulated(path: Path | None, settings: SimConfig) -> Reader:
     """A video, a folder of pictures or, with no path, the built-in drive."""
     if path is None:
         return _SimulatedReader("built-in drive", lambda: drive(settings), settings, round(settings.seconds * SECOND))
@@ -31,7 +31,7 @@ def open_simulated(path: Path | None, settings: Simulation) -> Reader:
     return _SimulatedReader(kind, lambda: _fitted(read_clips(clips, settings.height), settings), settings, duration)
 
 
-def _fitted(frames: Iterable[Frame | Reset], settings: Simulation) -> Iterator[Frame | Reset]:
+def _fitted(frames: Iterable[Frame | Reset], settings: SimConfig) -> Iterator[Frame | Reset]:
     for frame in frames:
         if isinstance(frame, Frame) and settings.width:
             frame = replace(frame, image=resized(frame.image, (settings.width, settings.height)))
@@ -41,7 +41,7 @@ def _fitted(frames: Iterable[Frame | Reset], settings: Simulation) -> Iterator[F
 class _SimulatedReader(Reader):
     simulated = True
 
-    def __init__(self, kind: str, footage: Callable[[], Footage], settings: Simulation, duration: Nanoseconds) -> None:
+    def __init__(self, kind: str, footage: Callable[[], Footage], settings: SimConfig, duration: Nanoseconds) -> None:
         first = next(iter(footage()), None)
         if not isinstance(first, Frame):
             raise InputError("there are no pictures in it")
@@ -50,7 +50,7 @@ class _SimulatedReader(Reader):
         self._footage, self._settings = footage, settings
 
     def __iter__(self) -> Iterator[Item]:
-        return film(interpolated(self._footage()), self._settings)
+        return simulate_events(interpolated(self._footage()), self._settings)
 
     def frames_only(self) -> Iterator[Frame | Reset]:
-        return (view for view in self._footage() if not isinstance(view, Glimpse))
+        return (view for view in self._footage() if not isinstance(view, Subframe))

@@ -10,10 +10,10 @@ from evcolor_ros.core.image.lens import unrectified
 from evcolor_ros.core.stream import Frame, Image
 from evcolor_ros.core.time.schedule import Ticks
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street import textures as street_art
 from evcolor_ros.simulation.street.renderer import PANEL, blur_stack, draw_panels
-from evcolor_ros.simulation.video_to_events import Footage, Glimpse
+from evcolor_ros.simulation.video_to_events import Footage, Subframe
 
 _SPEED, _BLOCK, _HORIZON, _EYE_HEIGHT = 8.0, 10.0, 140.0, 1.4  # Metres and seconds.
 _GLIMPSE_PERIOD = 13 * MILLISECOND
@@ -28,7 +28,7 @@ def pinhole(width: int, height: int) -> NDArray[np.float64]:
     return np.array([[0.75 * width, 0, (width - 1) / 2], [0, 0.75 * width, (height - 1) / 2], [0, 0, 1]])
 
 
-def drive(settings: Simulation) -> Footage:
+def drive(settings: SimConfig) -> Footage:
     street, size = cached_street(settings.seed), (settings.height * 4 // 3, settings.height)
     camera = pinhole(*size)
     ticks, before = Ticks(settings.frame_rate), 0
@@ -36,7 +36,7 @@ def drive(settings: Simulation) -> Footage:
     for t in ticks.due(round(settings.seconds * SECOND)):
         steps = math.ceil((t - before) / _GLIMPSE_PERIOD)
         for at in (before + (t - before) * step // steps for step in range(1, steps)):
-            yield Glimpse(at, street.picture(at / SECOND, camera, size))
+            yield Subframe(at, street.picture(at / SECOND, camera, size))
         yield Frame(before := t, street.picture(t / SECOND, camera, size), intrinsics=unrectified(camera))
 
 

@@ -21,7 +21,7 @@ _EXACT, _INEXACT = 0.015, 0.03
 
 
 @dataclass(frozen=True)
-class Response:
+class PixelGains:
     """Sums of products of what the events predicted and what the key-frames then showed, for one sensor."""
 
     by_tone: Tensor
@@ -32,11 +32,11 @@ class Response:
     """The change in log brightness, from the last key-frame but one, that no event reported."""
 
     @classmethod
-    def blank(cls, picture: Tensor, contrast: float) -> "Response":
+    def blank(cls, picture: Tensor, contrast: float) -> "PixelGains":
         plain = 1e-3 * picture.new_tensor([1, contrast, 1.25 * contrast**2, 1])
         return cls(picture.new_zeros(2, TONES), picture.new_zeros(1, 2, *picture.shape[2:]), plain)
 
-    def updated(self, before: Tensor, after: Tensor, net: Tensor, predicted: Tensor) -> "Response":
+    def updated(self, before: Tensor, after: Tensor, net: Tensor, predicted: Tensor) -> "PixelGains":
         """From two log lumas, the net events between them, and the change that the calibration makes of those."""
         some = torch.cat([planes[..., ::3, ::3] for planes in (before, after, net, predicted)], dim=1)
         unexplained, unclipped, tones, *moments = per_pixel(_sample, some)[0].flatten(1)
@@ -46,7 +46,7 @@ class Response:
         products = per_pixel(_products, before, after, predicted, step.view(1, 1, 1, 1))
         tones = tones.round().long()
         by_tone = torch.stack([tones.bincount(p.flatten(), TONES) for p in products[0, :, ::3, ::3]]) / len(tones)
-        return Response(
+        return PixelGains(
             by_tone.add_(self.by_tone, alpha=_MEMORY),
             products.add_(self.by_pixel, alpha=_PIXEL_MEMORY),
             torch.stack(moments).mean(1).add_(self.plain, alpha=_MEMORY),

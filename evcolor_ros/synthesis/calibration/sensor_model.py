@@ -7,11 +7,11 @@ from functools import cached_property
 from torch import Tensor
 
 from evcolor_ros.core.units import MILLISECOND
-from evcolor_ros.synthesis.calibration.pixels import Response
-from evcolor_ros.synthesis.calibration.threshold import Calibration, Fit
+from evcolor_ros.synthesis.calibration.pixels import PixelGains
+from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator, ThresholdFit
 from evcolor_ros.synthesis.events.representation import ACTIVITY, AROUND_KEY, LINEAR, NET
 from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.base import Anchor
+from evcolor_ros.synthesis.models.base import KeyframeContext
 from evcolor_ros.synthesis.models.image_ops import log_lumas
 
 
@@ -33,10 +33,10 @@ class SensorReport:
 
 
 @dataclass(frozen=True)
-class Knowledge:
-    calibration: Calibration
-    fit: Fit
-    response: Response
+class SensorModel:
+    calibration: ThresholdEstimator
+    fit: ThresholdFit
+    response: PixelGains
     contrast: float
     """What one event is taken to be worth, until there is evidence."""
     binned: int
@@ -44,11 +44,11 @@ class Knowledge:
     pairs: int = 0
 
     @classmethod
-    def blank(cls, key: Tensor, contrast: float, binned: int) -> "Knowledge":
-        calibration, contrast = Calibration.blank(key), contrast / binned
-        return cls(calibration, calibration.fit(contrast), Response.blank(key, contrast), contrast, binned)
+    def blank(cls, key: Tensor, contrast: float, binned: int) -> "SensorModel":
+        calibration, contrast = ThresholdEstimator.blank(key), contrast / binned
+        return cls(calibration, calibration.fit(contrast), PixelGains.blank(key, contrast), contrast, binned)
 
-    def updated(self, before: Anchor, after: Tensor, counts: Tensor, stirred: bool) -> "Knowledge":
+    def updated(self, before: KeyframeContext, after: Tensor, counts: Tensor, stirred: bool) -> "SensorModel":
         calibration = self.calibration.updated(before.key, after, counts, stirred)
         fit = calibration.fit(self.contrast)
         if not stirred:
@@ -57,9 +57,11 @@ class Knowledge:
         response = self.response.updated(before.log_key, per_pixel(log_lumas, after), counts[:, NET, None], predicted)
         return replace(self, calibration=calibration, fit=fit, response=response, pairs=self.pairs + 1)
 
-    def anchor(self, key: Tensor, backdrop: Tensor) -> Anchor:
+    def anchor(self, key: Tensor, backdrop: Tensor) -> KeyframeContext:
         # Applying the response curve as well made real recordings worse, so that is only reported.
-        return Anchor.of(key, backdrop, self.fit.worth * self.response.pixel_gains.clamp(0.5, 2), self.fit.traits)
+        return KeyframeContext.of(
+            key, backdrop, self.fit.worth * self.response.pixel_gains.clamp(0.5, 2), self.fit.traits
+        )
 
     @cached_property
     def exactness(self) -> tuple[float, float]:

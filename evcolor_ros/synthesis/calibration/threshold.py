@@ -18,7 +18,7 @@ _FAINT = 2e-4  # Mean squared event counts below this say nothing about the sens
 
 
 @dataclass(frozen=True)
-class Calibration:
+class ThresholdEstimator:
     """The evidence so far about a batch of sensors."""
 
     moments: Tensor
@@ -27,10 +27,10 @@ class Calibration:
     """How many more events each pixel has lately fired than its neighbours can account for."""
 
     @classmethod
-    def blank(cls, picture: Tensor) -> "Calibration":
+    def blank(cls, picture: Tensor) -> "ThresholdEstimator":
         return cls(picture.new_zeros(len(picture), LINEAR + 1, LINEAR + 1), torch.zeros_like(picture[:, :1]))
 
-    def updated(self, before: Tensor, after: Tensor, counts: Tensor, stirred: bool = True) -> "Calibration":
+    def updated(self, before: Tensor, after: Tensor, counts: Tensor, stirred: bool = True) -> "ThresholdEstimator":
         """Learn from two key-frames and the event planes that lead from one to the other.
 
         Unless something `stirred`, they show hot pixels alone: noise would seem to show that events are worthless.
@@ -39,7 +39,7 @@ class Calibration:
         district = interpolate(shrink(activity, 16), scale_factor=16)
         excess = per_pixel(_excess, self.excess, activity, _sum_3x3(activity), district)
         if not stirred:
-            return Calibration(self.moments, excess)
+            return ThresholdEstimator(self.moments, excess)
 
         # Fitting on 4x4 blocks averages out quantisation and slight misalignment.
         blocks = shrink(per_pixel(_evidence, counts[:, :LINEAR], excess, before, after), 4).flatten(2)
@@ -52,7 +52,7 @@ class Calibration:
 
         # Only new evidence displaces old, so a long stillness erases nothing.
         news = moments[:, :1, :1] / (self.moments[:, :1, :1] + 1e-12)
-        return Calibration(self.moments * (1 - news.clamp(max=1 / _PAIRS_REMEMBERED)) + moments, excess)
+        return ThresholdEstimator(self.moments * (1 - news.clamp(max=1 / _PAIRS_REMEMBERED)) + moments, excess)
 
     @property
     def healthy(self) -> Tensor:
@@ -71,16 +71,16 @@ class Calibration:
         weights = torch.linalg.solve(events + ridge.diag_embed(), cross + ridge * prior)
         return scale, weights, ((weights * cross).sum(1, keepdim=True) / (change + 1e-8)).clamp(0, 1)
 
-    def fit(self, assumed: float = TYPICAL_THRESHOLD) -> "Fit":
+    def fit(self, assumed: float = TYPICAL_THRESHOLD) -> "ThresholdFit":
         scale, weights, explained = self.solve(assumed)
         evidence = (self.moments[:, NET, NET, None] / _FAINT).log1p().clamp(max=8) / 8
         relative = (weights / scale).clamp(-2, 2)
         traits = torch.cat([relative, explained, evidence, (scale / TYPICAL_THRESHOLD).log().clamp(min=-1.9)], dim=1)
-        return Fit(scale[..., None, None] * self.healthy, traits)
+        return ThresholdFit(scale[..., None, None] * self.healthy, traits)
 
 
 @dataclass(frozen=True)
-class Fit:
+class ThresholdFit:
     """What the evidence says, in the form the network takes."""
 
     worth: Tensor

@@ -24,7 +24,7 @@ _MOSTLY = 0.5
 Blocks = NDArray[np.float32]
 
 
-class Stirring(NamedTuple):
+class ActivityMask(NamedTuple):
     """One value for each block of pixels."""
 
     evidence: Blocks
@@ -36,17 +36,17 @@ class Stirring(NamedTuple):
     """The share of the pixels that fired in this step, in the blocks that did not change."""
 
     @classmethod
-    def none(cls, rows: int, columns: int) -> "Stirring":
+    def none(cls, rows: int, columns: int) -> "ActivityMask":
         blocks = np.zeros((rows // BLOCK, columns // BLOCK), np.float32)
         return cls(np.stack([blocks, blocks]), blocks, blocks)
 
-    def after(self, planes: NDArray[np.float32]) -> "Stirring":
+    def after(self, planes: NDArray[np.float32]) -> "ActivityMask":
         evidence, scores, density = self.evidence.copy(), np.empty_like(self.ever), np.empty_like(self.ever)
         _weigh(team(), planes, evidence, scores, density)
         now = np.asarray(cv2.dilate(((scores - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL)).clip(0, 1), _REACH), np.float32)
         # When the camera itself moves, the blank parts of the picture move along.
         now = np.ones_like(now) if now.mean() > _MOSTLY else now
-        return Stirring(
+        return ActivityMask(
             evidence, np.maximum(self.ever, now), now, float((density * (1 - now)).sum() / (1 - now + 1e-9).sum())
         )
 

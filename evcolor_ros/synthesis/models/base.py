@@ -13,7 +13,7 @@ from evcolor_ros.synthesis.models.image_ops import log_lumas, shrink
 from evcolor_ros.torch_utils import pool
 
 
-class Anchor(NamedTuple):
+class KeyframeContext(NamedTuple):
     """All that stays fixed from one key-frame to the next."""
 
     key: Tensor
@@ -28,7 +28,7 @@ class Anchor(NamedTuple):
     traits: Tensor
 
     @classmethod
-    def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "Anchor":
+    def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "KeyframeContext":
         logs = per_pixel(log_lumas, key, backdrop)
         (log_key, log_backdrop), (half_key, half_backdrop) = logs.split(1, dim=1), shrink(logs).split(1, dim=1)
         half_worth = pool(worth, torch.minimum)
@@ -46,14 +46,14 @@ class Method(nn.Module, ABC):
         return None
 
     @abstractmethod
-    def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Any) -> Any:
+    def step(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: Any) -> Any:
         """Advance from `memory`, to something with the new `memory` that `paint` can take.
 
         `counts` holds the event planes, and `ages` the key-frame's age and the step's length, in whole steps.
         """
 
     @abstractmethod
-    def paint(self, anchor: Anchor, step: Any) -> tuple[Tensor, Tensor]:
+    def paint(self, anchor: KeyframeContext, step: Any) -> tuple[Tensor, Tensor]:
         """The picture at the end of `step`, and the logarithm of the error expected at each pixel."""
 
     def flow(self, step: Any) -> Tensor | None:

@@ -14,11 +14,11 @@ UNCLIPPED = WHITE_LEVEL - 0.01
 """Anything brighter may be brighter still than the picture shows."""
 
 
-def to_light(pixels: Tensor) -> Tensor:
+def to_intensity(pixels: Tensor) -> Tensor:
     return pixels.float().div_(255).add_(BLACK_LEVEL)
 
 
-def to_pixels(light: Tensor) -> Tensor:
+def to_uint8(light: Tensor) -> Tensor:
     """As RGB, with interleaved channels."""
     return per_pixel(_levels, light, interleaved=torch.uint8)
 

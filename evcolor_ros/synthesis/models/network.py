@@ -16,7 +16,7 @@ from torch.nn.functional import interpolate, pad
 from evcolor_ros.synthesis.calibration.threshold import TRAITS
 from evcolor_ros.synthesis.events.representation import LINEAR, PLANES
 from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.base import Anchor, Method, rough_log_error
+from evcolor_ros.synthesis.models.base import KeyframeContext, Method, rough_log_error
 from evcolor_ros.synthesis.models.blocks import (
     Conv,
     ConvLstm,
@@ -37,7 +37,7 @@ _FINE, _QUARTER, _EIGHTH, _SIXTEENTH, _HIDDEN, _CONTEXT = 16, 32, 48, 80, 32, 64
 _MIXES = 5
 
 
-class Memory(NamedTuple):
+class RecurrentState(NamedTuple):
     """R's state. It starts blank at each key-frame."""
 
     flow: Tensor
@@ -49,7 +49,7 @@ class Memory(NamedTuple):
 class Step(NamedTuple):
     """One step of G and R, short of the full-size picture that a commit does not need."""
 
-    memory: Memory
+    memory: RecurrentState
     draft_flow: Tensor
     features: Tensor
     mixes: Tensor
@@ -68,22 +68,22 @@ class Network(Method):
         self.weights = nn.Parameter(torch.randn(_MIXES, PLANES) * 0.4 * (torch.arange(_MIXES) > 0)[:, None])
         self.generator = Generator()
         self.refiner = Refiner()
-        self.painter = Painter()
+        self.painter = BlendHead()
         self.refines = True
         """False shows what G does alone."""
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def blank(self, key: Tensor) -> Memory:
+    def blank(self, key: Tensor) -> RecurrentState:
         batch, _, height, width = key.shape
         state = key.new_zeros(batch, height // 8, width // 8, _HIDDEN, dtype=self.painter.stem.precision).permute(
             0, 3, 1, 2
         )
-        return Memory(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
+        return RecurrentState(key.new_zeros(batch, 2, height // 4, width // 4), state, state)
 
     def flow(self, step: Step) -> Tensor:
         return step.memory.flow
 
-    def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: Memory) -> Step:
+    def step(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: RecurrentState) -> Step:
         age, length = ages.chunk(2, dim=1)
         context = self.context(torch.cat([anchor.traits, age.clamp(0.02, 8.0).log() / 2, length, (age > 1).float()], 1))
 
@@ -100,7 +100,7 @@ class Network(Method):
         memory, features = self.refiner(anchor, half_change, draft_flow, quarter, eighth, memory, context)
         return Step(memory, draft_flow, features, mixes[:, 1:], change)
 
-    def paint(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
+    def paint(self, anchor: KeyframeContext, step: Step) -> tuple[Tensor, Tensor]:
         if not self.refines:
             return warp(anchor.key, step.draft_flow), rough_log_error(step.change)
         return self.painter.forward(anchor, step)
@@ -127,7 +127,7 @@ class Generator(nn.Module):
         self.flow_head = zeroed(Conv(_EIGHTH, 2, 1))
 
     def forward(
-        self, anchor: Anchor, counts: Tensor, change: Tensor, memory: Memory, context: Tensor
+        self, anchor: KeyframeContext, counts: Tensor, change: Tensor, memory: RecurrentState, context: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         key = anchor.half_key
         seen = self.stem[0](counts, anchor.half_worth, key, _moved(key, memory.flow), change, through=_generator_sees)
@@ -157,24 +157,24 @@ class Refiner(nn.Module):
 
     def forward(
         self,
-        anchor: Anchor,
+        anchor: KeyframeContext,
         change: Tensor,
         flow: Tensor,
         quarter: Tensor,
         eighth: Tensor,
-        memory: Memory,
+        memory: RecurrentState,
         context: Tensor,
-    ) -> tuple[Memory, Tensor]:
+    ) -> tuple[RecurrentState, Tensor]:
         key = anchor.half_key
         seen = self.stem(key, _moved(key, flow), anchor.half_backdrop, change, through=_refiner_sees)
         quarter = self.look((quarter + seen).relu_())
         mixed, hidden, cell = self.lstm(eighth + self.down(quarter), memory.hidden, memory.cell)
         lifted = interpolate(self.lift(torch.cat([mixed + eighth, hidden], dim=1)), scale_factor=2)
         features = self.up(self.tune(quarter + lifted, context))
-        return Memory(flow + separate(self.flow_head(features)), hidden, cell), features
+        return RecurrentState(flow + separate(self.flow_head(features)), hidden, cell), features
 
 
-class Painter(nn.Module):
+class BlendHead(nn.Module):
     """R's full-size stage: blends the candidates for each pixel."""
 
     def __init__(self) -> None:
@@ -184,7 +184,7 @@ class Painter(nn.Module):
         self.body = nn.Sequential(conv_relu(_FINE, _FINE), conv_relu(_FINE, _FINE))
         self.choices_head = zeroed(Conv(_FINE, 6 * 4, 1))
 
-    def forward(self, anchor: Anchor, step: Step) -> tuple[Tensor, Tensor]:
+    def forward(self, anchor: KeyframeContext, step: Step) -> tuple[Tensor, Tensor]:
         moved = warp(anchor.key, step.memory.flow)
         seen = self.stem(moved, anchor.log_key, anchor.log_backdrop, step.change, step.mixes, through=_painter_sees)
         seen = interpolate(self.lift(step.features), scale_factor=2).add_(seen)

@@ -13,14 +13,14 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.files.atomic import atomic_output
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.core.stream import require_size
-from evcolor_ros.synthesis.calibration.threshold import Calibration
+from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
 from evcolor_ros.synthesis.events.representation import PLANES
-from evcolor_ros.synthesis.models.base import Anchor
-from evcolor_ros.synthesis.models.network import ALIGNMENT, Memory, Network
+from evcolor_ros.synthesis.models.base import KeyframeContext
+from evcolor_ros.synthesis.models.network import ALIGNMENT, Network, RecurrentState
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
 
-INPUTS = ("key", "backdrop", "worth", "traits", "counts", "ages", *Memory._fields)
-OUTPUTS = ("rgb", "log_error", *(f"next_{name}" for name in Memory._fields))
+INPUTS = ("key", "backdrop", "worth", "traits", "counts", "ages", *RecurrentState._fields)
+OUTPUTS = ("rgb", "log_error", *(f"next_{name}" for name in RecurrentState._fields))
 
 
 class _OneStep(nn.Module):
@@ -30,8 +30,8 @@ class _OneStep(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         key, backdrop, worth, traits, counts, ages, *memory = inputs
-        anchor = Anchor.of(key + BLACK_LEVEL, backdrop + BLACK_LEVEL, worth, traits)
-        step = self.network.step(anchor, counts, ages, Memory(*memory))
+        anchor = KeyframeContext.of(key + BLACK_LEVEL, backdrop + BLACK_LEVEL, worth, traits)
+        step = self.network.step(anchor, counts, ages, RecurrentState(*memory))
         light, log_error = self.network.paint(anchor, step)
         return (light - BLACK_LEVEL).clamp(0, 1), log_error, *step.memory
 
@@ -60,7 +60,7 @@ def _example(network: Network, size: tuple[int, int]) -> tuple[Tensor, ...]:
     key, backdrop = nn.functional.interpolate(
         torch.rand(2, 3, 8, 8, generator=random), (rows, columns), mode="bilinear"
     ).split(1)
-    fit = Calibration.blank(key).fit()
+    fit = ThresholdEstimator.blank(key).fit()
     counts = torch.randn(1, PLANES, rows, columns, generator=random).round()
     memory = (0.1 * torch.randn(blank.shape, generator=random) for blank in network.blank(key))
     return key.clone(), backdrop.clone(), fit.worth, fit.traits, counts, torch.tensor([[1.5, 0.5]]), *memory

@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.events.representation import NET, THIRDS
-from evcolor_ros.synthesis.models.base import Anchor, Method, rough_log_error
+from evcolor_ros.synthesis.models.base import KeyframeContext, Method, rough_log_error
 from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, luma
 
 Cells = tuple[tuple[Tensor, Tensor], ...]
@@ -45,7 +45,7 @@ class PaperNetwork(Method):
     def blank(self, key: Tensor) -> tuple[Tensor, Cells]:
         return (key - BLACK_LEVEL).expand(-1, 3, -1, -1), ()
 
-    def step(self, anchor: Anchor, counts: Tensor, ages: Tensor, memory: tuple[Tensor, Cells]) -> PaperStep:
+    def step(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: tuple[Tensor, Cells]) -> PaperStep:
         (frame, cells), polarities = memory, counts[:, THIRDS].sum(1, keepdim=True)
         events = (
             polarities * anchor.worth if self.shape.event_frames == "log_difference" else polarity_frame(polarities)
@@ -58,7 +58,7 @@ class PaperNetwork(Method):
     def draft(self, frame: Tensor, events: Tensor) -> Tensor:
         return self.generator(torch.cat([frame, events], dim=1), ())[0]
 
-    def paint(self, anchor: Anchor, step: PaperStep) -> tuple[Tensor, Tensor]:
+    def paint(self, anchor: KeyframeContext, step: PaperStep) -> tuple[Tensor, Tensor]:
         light = step.memory[0] + BLACK_LEVEL
         return light if anchor.key.shape[1] == 3 else luma(light), rough_log_error(step.change)
 

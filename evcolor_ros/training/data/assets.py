@@ -21,7 +21,7 @@ _CLIPS = 480
 _CROPS_PER_MOMENT = 3
 
 
-class Materials(NamedTuple):
+class Assets(NamedTuple):
     clips: Tensor
     """uint8 (clips, frames, 3, SIDE, SIDE)."""
     textures: Tensor
@@ -30,7 +30,7 @@ class Materials(NamedTuple):
     """uint8 (outlines, 1, SIDE, SIDE)."""
 
 
-def gather_materials(paths: Sequence[Path], generated: int, seed: int, device: torch.device) -> Materials:
+def gather_materials(paths: Sequence[Path], generated: int, seed: int, device: torch.device) -> Assets:
     """Take crops from the videos (or folders of videos) in `paths`. With none, textures stand in for them."""
     random = np.random.default_rng(seed)
     videos = [video for path in paths for video in _videos_at(path)]
@@ -38,7 +38,7 @@ def gather_materials(paths: Sequence[Path], generated: int, seed: int, device: t
     outlines = np.stack([_outline(random)[..., None] for _ in range(2 * generated)])
     clips = [clip for video in videos for clip in _some_clips(video, max(1, _CLIPS // len(videos)), random)]
     moving = np.stack(clips) if clips else np.repeat(textures[:, None], CLIP_FRAMES, axis=1)
-    return Materials(*(torch.from_numpy(array).to(device).movedim(-1, -3) for array in (moving, textures, outlines)))
+    return Assets(*(torch.from_numpy(array).to(device).movedim(-1, -3) for array in (moving, textures, outlines)))
 
 
 def _videos_at(path: Path) -> list[Path]:

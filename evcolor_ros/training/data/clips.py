@@ -9,7 +9,7 @@ import numpy as np
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Frame, Item, Reset
 from evcolor_ros.recordings.recording import open_recording
-from evcolor_ros.simulation.settings import Simulation
+from evcolor_ros.simulation.settings import SimConfig
 
 _FRAMES = 32
 _BYTES = 2_000_000_000
@@ -26,7 +26,7 @@ def gather_clips(
     """An even sample of each recording."""
     random, clips = np.random.default_rng(seed), []
     for path in paths:
-        recording = open_recording(path, simulation=Simulation(seed=seed))
+        recording = open_recording(path, simulation=SimConfig(seed=seed))
         recording.first_frame(registered=False)
         kept: list[Clip] = []
         room = _BYTES // len(paths)

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, one_hot
 
-from evcolor_ros.simulation.stepped_sensor import Pixels, Sensor
+from evcolor_ros.simulation.stepped_sensor import Sensor, SteppedSensor
 from evcolor_ros.synthesis.models.image_ops import luma
 from evcolor_ros.training.data.random_scene import Scenes
-from evcolor_ros.training.data.sampler import Draw
+from evcolor_ros.training.data.sampler import BatchSampler
 
 _EXPOSURE_SAMPLES = 7
 _EVENT_STEPS = 144
 
 
-class Rig:
+class RandomCamera:
     """A frame camera and an event camera that see the same scene, with a key-frame every `interval`."""
 
-    def __init__(self, scenes: Scenes, draw: Draw, interval: Tensor, size: int) -> None:
+    def __init__(self, scenes: Scenes, draw: BatchSampler, interval: Tensor, size: int) -> None:
         self._scenes, self._draw, self._interval, self._size = scenes, draw, interval, size
         self._frame_period = interval / torch.where(draw.chance(0.85) > 0, draw.uniform(4, 8), draw.uniform(1, 4))
         self._exposure = self._frame_period * torch.where(
@@ -66,7 +66,7 @@ class Rig:
             picture = self._scenes.picture((t - self._lag) / self._interval, self._offset)
             return _softened((picture * sensitivity).sum(1, keepdim=True), softness)[:, 0]
 
-        pixels, working = Pixels(self._sensor(), light(start), draw.random), self._working_pixels()
+        pixels, working = SteppedSensor(self._sensor(), light(start), draw.random), self._working_pixels()
         # Some recordings keep events only near each exposure.
         duty = 1 - draw.chance(0.15) * draw.uniform(0.05, 0.55)
         phase = duty / 2 + draw.normal(0.05)

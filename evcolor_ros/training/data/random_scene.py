@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample
 
 from evcolor_ros.synthesis.models.image_ops import luma, warp
-from evcolor_ros.training.data.assets import SIDE, Materials
-from evcolor_ros.training.data.sampler import Draw
+from evcolor_ros.training.data.assets import SIDE, Assets
+from evcolor_ros.training.data.sampler import BatchSampler
 
 _MOVERS = 3
 
@@ -20,7 +20,7 @@ _MOVERS = 3
 class Trajectory:
     """A drifting, swaying homography and brightness."""
 
-    def __init__(self, draw: Draw, pixels: Tensor, deformation: float) -> None:
+    def __init__(self, draw: BatchSampler, pixels: Tensor, deformation: float) -> None:
         """`pixels` is about how far things travel in one interval."""
         # Shift x and y, turn, zoom, squash, shear, tilt x and y, brightness.
         reach = torch.tensor([1, 0.7, 0.007, 0.006, 0.004, 0.005, 6e-5, 6e-5, 0.003], device=draw.device)
@@ -38,7 +38,7 @@ class Trajectory:
 
 
 class Scenes:
-    def __init__(self, materials: Materials, draw: Draw, size: int) -> None:
+    def __init__(self, materials: Assets, draw: BatchSampler, size: int) -> None:
         self._size = size
         axis = torch.arange(size, device=draw.device) - (size - 1) / 2
         self._points = torch.stack([*torch.meshgrid(axis, axis, indexing="xy"), torch.ones_like(axis).expand(size, -1)])
@@ -111,7 +111,7 @@ class Scenes:
             yield layer
 
 
-def _mover(materials: Materials, draw: Draw, share: float) -> Tensor:
+def _mover(materials: Assets, draw: BatchSampler, share: float) -> Tensor:
     """RGBA. It is present in `share` of the scenes, and sometimes translucent, as shadows and water are."""
     filmed = materials.clips[draw.index(len(materials.clips)), 0]
     generated = materials.textures[draw.index(len(materials.textures))]
@@ -121,12 +121,14 @@ def _mover(materials: Materials, draw: Draw, share: float) -> Tensor:
     return torch.cat([texture, materials.outlines[draw.index(len(materials.outlines))] / 255 * opacity], dim=1)
 
 
-def _recoloured(texture: Tensor, draw: Draw) -> Tensor:
+def _recoloured(texture: Tensor, draw: BatchSampler) -> Tensor:
     picture = (texture / 255) ** draw.log_uniform(0.8, 2.2, 1, 1, 1) * draw.normal(0.1, 3, 1, 1).exp()
     return luma(picture).lerp(picture, draw.uniform(0.3, 1.1, 1, 1, 1)).clamp(min=0)
 
 
-def _placement(draw: Draw, size: int, closest: float = 0.65, farthest: float = 2.0, roam: float = 0.7) -> Tensor:
+def _placement(
+    draw: BatchSampler, size: int, closest: float = 0.65, farthest: float = 2.0, roam: float = 0.7
+) -> Tensor:
     """From pixels around the picture's centre to a texture's coordinates."""
     pose = torch.zeros(draw.samples, 8, device=draw.device)
     pose[:, :2] = draw.uniform(-roam, roam, 2) * size * 0.7

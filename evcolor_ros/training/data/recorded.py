@@ -15,35 +15,35 @@ from evcolor_ros.core.stream import as_rgb
 from evcolor_ros.synthesis.backdrop import KEYFRAMES
 from evcolor_ros.synthesis.events.representation import STEP
 from evcolor_ros.synthesis.models.baselines import Hold
-from evcolor_ros.synthesis.models.image_ops import to_light, to_pixels
+from evcolor_ros.synthesis.models.image_ops import to_intensity, to_uint8
 from evcolor_ros.synthesis.state import Keyframe
 from evcolor_ros.synthesis.step import Stepper
 from evcolor_ros.training.data.clips import Clip
-from evcolor_ros.training.data.simulated import QUERIES, Episodes
+from evcolor_ros.training.data.simulated import QUERIES, Sequences
 
 _CROPS = 6
 _FRAME_NOISE = 1e-4
 
 
 @torch.no_grad()
-def recorded_episodes(clips: Sequence[Clip], samples: int, size: int, seed: int) -> Episodes:
+def recorded_episodes(clips: Sequence[Clip], samples: int, size: int, seed: int) -> Sequences:
     random = np.random.default_rng(seed)
     usable = [(clip, i) for clip in clips for i in range(len(clip.frames) - 1) if _gap(clip, i) <= QUERIES * STEP]
     require(usable, f"The frames are over {QUERIES * STEP // 10**6} ms apart, which is too far to learn from.")
 
-    def crops() -> Iterator[Episodes]:
+    def crops() -> Iterator[Sequences]:
         while True:
             whole = _episode(*usable[random.integers(len(usable))], random)
             yield from (_crop(whole, size, random) for _ in range(_CROPS))
 
-    return Episodes(*map(torch.cat, zip(*islice(crops(), samples), strict=True)))
+    return Sequences(*map(torch.cat, zip(*islice(crops(), samples), strict=True)))
 
 
 def _gap(clip: Clip, index: int) -> int:
     return clip.frames[index + 1].t - clip.frames[index].t
 
 
-def _episode(clip: Clip, index: int, random: Generator) -> Episodes:
+def _episode(clip: Clip, index: int, random: Generator) -> Sequences:
     key, every = clip.frames[index], int(random.choice([2, 3, 4, 6, 6, 6]))
     stepper = Stepper(np.ones(key.image.shape[:2], bool), Hold(), torch.device("cpu"))
     stepper.events.add(clip.events)
@@ -65,10 +65,10 @@ def _episode(clip: Clip, index: int, random: Generator) -> Episodes:
         stepper.count(replace(state, t=key.t + s), key.t + age).clamp(-127, 127).char()
         for s, age in zip(starts, ages, strict=True)
     ]
-    truth = [to_light(stepper.tensor(as_rgb(later.get(age, key).image))).half() for age in ages]
-    return Episodes(
-        key=to_pixels(state.anchor.key),
-        backdrop=to_pixels(state.anchor.backdrop),
+    truth = [to_intensity(stepper.tensor(as_rgb(later.get(age, key).image))).half() for age in ages]
+    return Sequences(
+        key=to_uint8(state.anchor.key),
+        backdrop=to_uint8(state.anchor.backdrop),
         worth=state.anchor.worth,
         traits=state.anchor.traits,
         noise_variance=torch.tensor([_FRAME_NOISE]),
@@ -80,7 +80,7 @@ def _episode(clip: Clip, index: int, random: Generator) -> Episodes:
     )
 
 
-def _crop(whole: Episodes, size: int, random: Generator) -> Episodes:
+def _crop(whole: Sequences, size: int, random: Generator) -> Sequences:
     """Of a few random places, the one with most events."""
     height, width = whole.key.shape[2:]
     places = [[int(random.integers(max(side - size, 0) + 1)) for side in (height, width)] for _ in range(2)]
@@ -90,5 +90,5 @@ def _crop(whole: Episodes, size: int, random: Generator) -> Episodes:
         return pad(part, (0, size - part.shape[-1], 0, size - part.shape[-2]), value=part.flatten()[0].item())
 
     top, left = max(places, key=lambda place: cut(whole.counts[0, -1, 1], *place).sum().item())
-    cropped = Episodes(*(cut(field, top, left) if field.ndim >= 4 else field for field in whole))
+    cropped = Sequences(*(cut(field, top, left) if field.ndim >= 4 else field for field in whole))
     return cropped._replace(flow=torch.zeros(1, QUERIES, 3, size // 4, size // 4, dtype=torch.half))

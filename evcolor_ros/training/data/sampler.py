@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-class Draw:
+class BatchSampler:
     def __init__(self, samples: int, seed: int, device: torch.device) -> None:
         self.samples, self.device = samples, device
         self.random = torch.Generator(device).manual_seed(seed)

@@ -8,18 +8,18 @@ from torch import Tensor
 
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
-from evcolor_ros.synthesis.calibration.threshold import Calibration
+from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
 from evcolor_ros.synthesis.events.representation import ACTIVITY, LOOK_BACK, STEP, windows
-from evcolor_ros.synthesis.models.image_ops import to_light
-from evcolor_ros.training.data.assets import Materials
-from evcolor_ros.training.data.random_camera import EventRecord, Rig
+from evcolor_ros.synthesis.models.image_ops import to_intensity
+from evcolor_ros.training.data.assets import Assets
+from evcolor_ros.training.data.random_camera import EventRecord, RandomCamera
 from evcolor_ros.training.data.random_scene import Scenes
-from evcolor_ros.training.data.sampler import Draw
+from evcolor_ros.training.data.sampler import BatchSampler
 
 QUERIES = 8
 
 
-class Episodes(NamedTuple):
+class Sequences(NamedTuple):
     """Each field starts with the sample axis; those from `counts` on continue with the query axis."""
 
     key: Tensor
@@ -34,23 +34,23 @@ class Episodes(NamedTuple):
     scored: Tensor
     """1 where there is a truth, else 0."""
 
-    def mirrored(self, axis: int) -> "Episodes":
+    def mirrored(self, axis: int) -> "Sequences":
         """Flipped left to right (-1) or top to bottom (-2)."""
-        flipped = Episodes(*(field.flip(axis) if field.ndim >= 4 else field for field in self))
+        flipped = Sequences(*(field.flip(axis) if field.ndim >= 4 else field for field in self))
         flipped.flow[:, :, -1 - axis].neg_()
         return flipped
 
 
 @torch.no_grad()
-def simulate_episodes(materials: Materials, samples: int, size: int, seed: int) -> Episodes:
-    draw = Draw(samples, seed, materials.clips.device)
+def simulate_episodes(materials: Assets, samples: int, size: int, seed: int) -> Sequences:
+    draw = BatchSampler(samples, seed, materials.clips.device)
     interval = torch.where(draw.chance(0.5) > 0, draw.log_uniform(0.02, 0.3), draw.uniform(0.2, 0.7))
     interval_ns = (interval * SECOND).long().cpu().numpy()
     step_t, t = _queries(interval_ns, np.random.default_rng(seed))
     seconds = torch.from_numpy(t / SECOND).float().to(draw.device)
 
     scenes = Scenes(materials, draw, size)
-    rig = Rig(scenes, draw, interval, size)
+    rig = RandomCamera(scenes, draw, interval, size)
     record = rig.events(-interval - LOOK_BACK / SECOND, seconds[:, -1])
     keyframes = [rig.keyframe(-age * interval) for age in reversed(range(KEYFRAMES))]
 
@@ -59,14 +59,16 @@ def simulate_episodes(materials: Materials, samples: int, size: int, seed: int) 
     first_event = torch.where((known == 1) & (draw.chance(0.5) > 0), -draw.uniform(0, 0.03), -torch.inf)
     backdrops = torch.stack([backdrop(keyframes[-count:]) for count in range(1, KEYFRAMES + 1)])
 
-    before, key = (to_light(frame) for frame in keyframes[-2:])
+    before, key = (to_intensity(frame) for frame in keyframes[-2:])
     counts = _count(record, windows(-interval_ns, 0, 0), torch.full_like(interval, -torch.inf))
-    learned = Calibration.blank(key).updated(before, key, counts)
+    learned = ThresholdEstimator.blank(key).updated(before, key, counts)
     has_past = (known > 1).float()
-    fit = Calibration(learned.moments * has_past.view(-1, 1, 1), learned.excess * has_past.view(-1, 1, 1, 1)).fit()
+    fit = ThresholdEstimator(
+        learned.moments * has_past.view(-1, 1, 1), learned.excess * has_past.view(-1, 1, 1, 1)
+    ).fit()
 
     bounds = windows(0, step_t, t)
-    return Episodes(
+    return Sequences(
         key=keyframes[-1],
         backdrop=backdrops[known - 1, torch.arange(samples, device=draw.device)],
         worth=fit.worth,
@@ -76,7 +78,7 @@ def simulate_episodes(materials: Materials, samples: int, size: int, seed: int) 
             [_count(record, bounds[:, i], first_event).clamp(-127, 127).char() for i in range(QUERIES)], dim=1
         ),
         ages=torch.from_numpy(np.stack([t, t - step_t], axis=2) / STEP).float().to(draw.device),
-        truth=torch.stack([to_light(255 * rig.clean_frame(at)).half() for at in seconds.T], dim=1),
+        truth=torch.stack([to_intensity(255 * rig.clean_frame(at)).half() for at in seconds.T], dim=1),
         flow=torch.stack([scenes.flow(at / interval).half() for at in seconds.T], dim=1),
         scored=torch.ones_like(seconds),
     )

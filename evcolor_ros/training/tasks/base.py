@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from evcolor_ros.core.errors import require
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
-from evcolor_ros.training.distributed import Team
-from evcolor_ros.training.settings import Recipe
+from evcolor_ros.training.distributed import ProcessGroup
+from evcolor_ros.training.settings import TrainConfig
 
-Lot = Sequence[Tensor]
+Batch = Sequence[Tensor]
 """Examples: tensors that all start with the sample axis."""
 
 
-class Course(ABC):
+class Task(ABC):
     network: Method
     optimisers: list[torch.optim.Optimizer]
 
-    def __init__(self, recipe: Recipe, team: Team) -> None:
+    def __init__(self, recipe: TrainConfig, team: ProcessGroup) -> None:
         self.recipe, self.team = recipe, team
         self.helpers = nn.ModuleDict()
         """Networks that only training needs."""
@@ -30,10 +30,10 @@ class Course(ABC):
         self.precision = torch.bfloat16 if mixed else torch.float32
 
     @abstractmethod
-    def examples(self, count: int, seed: int) -> Lot: ...
+    def examples(self, count: int, seed: int) -> Batch: ...
 
     @abstractmethod
-    def learn(self, batch: Lot, progress: float, random: Generator) -> Tensor:
+    def learn(self, batch: Batch, progress: float, random: Generator) -> Tensor:
         """One step on this process's part of a batch. Returns its PSNR."""
 
     @abstractmethod

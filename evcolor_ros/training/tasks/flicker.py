@@ -20,10 +20,10 @@ from evcolor_ros.flicker.estimators.features import PER_STEP
 from evcolor_ros.flicker.estimators.pixel_mlp import PixelModel, encode, teach_colour, teach_gauge, to_opponent
 from evcolor_ros.flicker.estimators.weights import FLICKER_WEIGHTS
 from evcolor_ros.flicker.fitting.samples import simulate_lessons
-from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, Twin
-from evcolor_ros.flicker.fitting.train import descend
+from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, RigModel
+from evcolor_ros.flicker.fitting.train import optimise
 from evcolor_ros.torch_utils import to_arrays
-from evcolor_ros.training.data.assets import Materials, gather_materials
+from evcolor_ros.training.data.assets import Assets, gather_materials
 
 _SIDE = 64
 _DAVIS_PIXEL_RATE, _UNLIMITED = 12e6 / (346 * 260), 1e9
@@ -51,21 +51,21 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
     yield
 
 
-def _any_rig(pattern: Pattern, variety: float, random: Generator) -> Twin:
+def _any_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel:
     """Behind a slow readout the thresholds are high, as they must be. Behind a fast one they are low."""
     limited = random.random() < 0.5 and pattern.name != "paper"
-    typical = Twin.typical(pattern, _DAVIS_PIXEL_RATE if limited else _UNLIMITED)
+    typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if limited else _UNLIMITED)
     twin = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
     threshold = random.uniform(0.27, 0.38) if limited else random.uniform(0.12, 0.3)
     speed = twin.traits.speed * random.uniform(0.35, 1.2)
     return replace(twin, traits=twin.traits._replace(on_threshold=threshold, off_threshold=threshold, speed=speed))
 
 
-def _same_rig(twin: Twin, _: Generator) -> Twin:
+def _same_rig(twin: RigModel, _: Generator) -> RigModel:
     return twin
 
 
-def _pixel_model(rig: "partial[Twin]", random: Generator, effort: float) -> PixelModel:
+def _pixel_model(rig: "partial[RigModel]", random: Generator, effort: float) -> PixelModel:
     lessons = simulate_lessons(rig, 8 + int(400 * effort), 0.03, int(random.integers(2**62)))
     model = PixelModel(lessons.features.shape[3] * PER_STEP)
     teach_gauge(model, lessons, 1 + int(600 * effort))
@@ -73,7 +73,7 @@ def _pixel_model(rig: "partial[Twin]", random: Generator, effort: float) -> Pixe
     return model
 
 
-def _picture(materials: Materials, random: Generator) -> Floats:
+def _picture(materials: Assets, random: Generator) -> Floats:
     """A crop of a video or a texture with its colours shaken up, or a chart of flat patches."""
     if random.random() < 0.2:
         side = int(random.integers(6, 60))
@@ -91,7 +91,7 @@ def _picture(materials: Materials, random: Generator) -> Floats:
 
 
 @torch.no_grad()
-def _example(twin: Twin, model: PixelModel, picture: Floats, random: Generator) -> tuple[Tensor, Tensor]:
+def _example(twin: RigModel, model: PixelModel, picture: Floats, random: Generator) -> tuple[Tensor, Tensor]:
     conditions = Conditions(twin.ambient, 0.0, random.normal(0, 0.2))
     features = twin.film(picture.reshape(-1, 3), conditions, int(random.integers(2**62))).values
     pixels = model(torch.from_numpy(features).flatten(1), encode(torch.tensor(conditions)))
@@ -107,5 +107,5 @@ def _denoiser(pixels: Tensor, truth: Tensor, steps: int) -> Denoiser:
         miss = denoiser(pixels[chosen].flip(flips)) - truth[chosen].flip(flips)
         return (miss.square().mean((1, 2, 3)) + 2e-5).log().mean()
 
-    descend(denoiser.parameters(), loss, steps, 3e-3)
+    optimise(denoiser.parameters(), loss, steps, 3e-3)
     return denoiser

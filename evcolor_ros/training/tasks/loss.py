@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from evcolor_ros.synthesis.models.base import Anchor
-from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, WHITE_LEVEL, to_light
-from evcolor_ros.synthesis.models.network import Memory, Network
-from evcolor_ros.training.data.simulated import Episodes
+from evcolor_ros.synthesis.models.base import KeyframeContext
+from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, WHITE_LEVEL, to_intensity
+from evcolor_ros.synthesis.models.network import Network, RecurrentState
+from evcolor_ros.training.data.simulated import Sequences
 
 _VISIBLE = 2e-5
 """A squared error below this (47 dB) is not worth effort."""
@@ -21,10 +21,12 @@ class EpisodeLoss(nn.Module):
         self._query = torch.compile(_query, dynamic=False) if compiled else _query
 
     def forward(self, *fields: Tensor) -> tuple[Tensor, Tensor]:
-        episodes = Episodes(*fields)
-        anchor = Anchor.of(to_light(episodes.key), to_light(episodes.backdrop), episodes.worth, episodes.traits)
+        episodes = Sequences(*fields)
+        anchor = KeyframeContext.of(
+            to_intensity(episodes.key), to_intensity(episodes.backdrop), episodes.worth, episodes.traits
+        )
         # Made to look like every later memory, so that one compiled form serves all queries.
-        memory = Memory(*(blank.clone().requires_grad_() for blank in self.network.blank(anchor.key)))
+        memory = RecurrentState(*(blank.clone().requires_grad_() for blank in self.network.blank(anchor.key)))
         squared, others = [], []
         queries = (episodes.counts, episodes.ages, episodes.truth, episodes.flow)
         for query in zip(*(field.unbind(1) for field in queries), strict=True):
@@ -42,12 +44,18 @@ class EpisodeLoss(nn.Module):
 
 
 def _query(
-    network: Network, anchor: Anchor, memory: Memory, counts: Tensor, ages: Tensor, truth: Tensor, flow: Tensor
-) -> tuple[Memory, Tensor, Tensor]:
+    network: Network,
+    anchor: KeyframeContext,
+    memory: RecurrentState,
+    counts: Tensor,
+    ages: Tensor,
+    truth: Tensor,
+    flow: Tensor,
+) -> tuple[RecurrentState, Tensor, Tensor]:
     step = network.step(anchor, counts.float(), ages, memory)
     light, log_error = network.paint(anchor, step)
     commits = (ages[:, 1] == 1).view(-1, 1, 1, 1)
-    memory = Memory(*(torch.where(commits, new, old) for new, old in zip(step.memory, memory, strict=True)))
+    memory = RecurrentState(*(torch.where(commits, new, old) for new, old in zip(step.memory, memory, strict=True)))
 
     # Overshooting white or black is no error, as the output is clipped; a little gradient stays.
     error = light.lerp(light.clamp(BLACK_LEVEL, WHITE_LEVEL), 0.9) - truth

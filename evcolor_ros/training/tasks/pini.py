@@ -17,9 +17,9 @@ from evcolor_ros.core.stream import as_rgb
 from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, luma
 from evcolor_ros.synthesis.models.pini import Cells, PaperNetwork, PaperShape, polarity_frame
 from evcolor_ros.training.data.clips import Clip, gather_clips
-from evcolor_ros.training.distributed import Team
-from evcolor_ros.training.settings import Recipe
-from evcolor_ros.training.tasks.base import Course, Lot
+from evcolor_ros.training.distributed import ProcessGroup
+from evcolor_ros.training.settings import TrainConfig
+from evcolor_ros.training.tasks.base import Batch, Task
 
 SEQUENCE = 6
 _DISCRIMINATOR_EVERY = 8
@@ -28,10 +28,10 @@ _ADVERSARIAL_WEIGHT = 0.001
 _GENERATOR_SHARE = 0.5
 
 
-class PaperCourse(Course):
+class PaperCourse(Task):
     network: PaperNetwork
 
-    def __init__(self, recipe: Recipe, team: Team) -> None:
+    def __init__(self, recipe: TrainConfig, team: ProcessGroup) -> None:
         super().__init__(recipe, team)
         self._real_events = recipe.event_frames == "polarity_sum"
         self._clips, self._held_out = (
@@ -47,10 +47,10 @@ class PaperCourse(Course):
             for part in (self.network.generator, self._discriminator, self.network.refiner)
         ]
 
-    def examples(self, count: int, seed: int) -> Lot:
+    def examples(self, count: int, seed: int) -> Batch:
         return self._sequences(self._clips, count, np.random.default_rng(seed))
 
-    def learn(self, batch: Lot, progress: float, random: Generator) -> Tensor:
+    def learn(self, batch: Batch, progress: float, random: Generator) -> Tensor:
         frames, events = batch[0] / 255, batch[1].float()
         with torch.autocast(self.team.device.type, self.precision, enabled=self.precision != torch.float32):
             if progress < _GENERATOR_SHARE:
@@ -106,7 +106,7 @@ class PaperCourse(Course):
         self.team.average_gradients(optimiser.param_groups[0]["params"])
         optimiser.step()
 
-    def _sequences(self, clips: Sequence[Clip], count: int, random: Generator) -> Lot:
+    def _sequences(self, clips: Sequence[Clip], count: int, random: Generator) -> Batch:
         """Whole frames at the recipe's height, which gives the paper's widths. All are cut to the narrowest."""
         height = self.recipe.size
         widths = [16 * max(int(c.frames[0].size[0] / c.frames[0].size[1] * height / 16 + 0.25), 1) for c in clips]

@@ -11,10 +11,10 @@ from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.training.data.assets import gather_materials
 from evcolor_ros.training.data.clips import gather_clips
 from evcolor_ros.training.data.recorded import recorded_episodes
-from evcolor_ros.training.data.simulated import Episodes, simulate_episodes
-from evcolor_ros.training.distributed import Team
-from evcolor_ros.training.settings import Recipe
-from evcolor_ros.training.tasks.base import Course, Lot
+from evcolor_ros.training.data.simulated import Sequences, simulate_episodes
+from evcolor_ros.training.distributed import ProcessGroup
+from evcolor_ros.training.settings import TrainConfig
+from evcolor_ros.training.tasks.base import Batch, Task
 from evcolor_ros.training.tasks.loss import EpisodeLoss
 from evcolor_ros.training.tasks.optimiser import Optimiser
 
@@ -22,10 +22,10 @@ _FINE_TUNING_RATE = 0.15
 _VALIDATION_EPISODES = 48
 
 
-class DefaultCourse(Course):
+class DefaultCourse(Task):
     network: Network
 
-    def __init__(self, recipe: Recipe, team: Team) -> None:
+    def __init__(self, recipe: TrainConfig, team: ProcessGroup) -> None:
         super().__init__(recipe, team)
         self.network = cast(Network, self.initial(Network) or Network()).to(team.device)
         use_precision(self.network, self.precision)
@@ -37,7 +37,7 @@ class DefaultCourse(Course):
         self._held_out = recorded_episodes(held_out, _VALIDATION_EPISODES, recipe.size, 0) if held_out else None
         self._loss: Any = None
 
-    def examples(self, count: int, seed: int) -> Lot:
+    def examples(self, count: int, seed: int) -> Batch:
         # Fine-tuning on recordings alone is a wish to specialise. With videos too, simulation keeps it general.
         recorded = 0 if not self._clips else count if self.recipe.init and not self.recipe.videos else count // 2
         lots = (
@@ -46,8 +46,8 @@ class DefaultCourse(Course):
         lots += [recorded_episodes(self._clips, recorded, self.recipe.size, seed)] if recorded else []
         return [torch.cat([field.to(self.team.device) for field in fields]) for fields in zip(*lots, strict=True)]
 
-    def learn(self, batch: Lot, progress: float, random: Generator) -> Tensor:
-        episodes = Episodes(*batch)
+    def learn(self, batch: Batch, progress: float, random: Generator) -> Tensor:
+        episodes = Sequences(*batch)
         for axis in (-1, -2):
             episodes = episodes.mirrored(axis) if random.integers(2) else episodes
         if self._loss is None:
