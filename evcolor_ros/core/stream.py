@@ -112,6 +112,8 @@ class Frame:
     image: Image
     frame_id: str = "camera"
     intrinsics: Intrinsics = Intrinsics()
+    exposure: Nanoseconds | None = None
+    """How long the shutter was open, if the source says."""
 
     @property
     def size(self) -> tuple[int, int]:
