@@ -17,12 +17,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def shared():
+def samples():
     """Public recordings, which are not part of the project."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("../shared/data is absent")
-    return folder
+    folder = os.environ.get("EVCOLOR_SAMPLES")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("EVCOLOR_SAMPLES names no folder of sample files")
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session")

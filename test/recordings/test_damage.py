@@ -36,9 +36,9 @@ def test_a_cut_bag_gives_what_came_before_the_cut_and_says_so(drive_bag, evcolor
     assert f"cut{suffix} is cut short" in caplog.text
 
 
-def test_a_cut_aedat4_file_gives_what_came_before_the_cut_and_says_so(shared, evcolor, tmp_path, caplog):
+def test_a_cut_aedat4_file_gives_what_came_before_the_cut_and_says_so(samples, evcolor, tmp_path, caplog):
     pytest.importorskip("aedat")
-    data = (shared / "formats/davis346.aedat4").read_bytes()
+    data = (samples / "formats/davis346.aedat4").read_bytes()
     (tmp_path / "cut.aedat4").write_bytes(data[: len(data) // 2])
     assert 30_000 < json.loads(evcolor("info", tmp_path / "cut.aedat4", "--json"))["events"] < 50_000
     assert "cut.aedat4 is cut short" in caplog.text

@@ -29,8 +29,8 @@ from evcolor_ros.registration.registration import Registration
         ("ecd_txt", {"events": 50_000, "frames": 5}),
     ],
 )
-def test_published_counts_hold_before_and_after_conversion(shared, evcolor, tmp_path, name, expected):
-    original, converted = shared / "formats" / name, tmp_path / "converted.mcap"
+def test_published_counts_hold_before_and_after_conversion(samples, evcolor, tmp_path, name, expected):
+    original, converted = samples / "formats" / name, tmp_path / "converted.mcap"
     evcolor("convert", original, "--out", converted)
     before, after = (json.loads(evcolor("info", path, "--json")) for path in (original, converted))
     assert {key: before[key] for key in expected} == {key: after[key] for key in expected} == expected
@@ -57,30 +57,30 @@ def in_sensor_time(folder):
         ("test_data_libcaer_rollover", (111651612, 82801007, 181908), 0),
     ],
 )
-def test_event_camera_codecs_checksums(shared, name, sums, trigger_sum):
-    events, triggers, _ = in_sensor_time(shared / "formats/ros" / name)
+def test_event_camera_codecs_checksums(samples, name, sums, trigger_sum):
+    events, triggers, _ = in_sensor_time(samples / "formats/ros" / name)
     assert tuple(sum(column.tolist()) for column in events.columns[-len(sums) :]) == sums
     assert sum(trigger.t for trigger in triggers) == trigger_sum
     assert np.diff(events.t).min() > -(10**6)
 
 
-def test_event_camera_py_checksums(shared):
-    events, _, time_base = in_sensor_time(shared / "formats/ros/test_events_2")
+def test_event_camera_py_checksums(samples):
+    events, _, time_base = in_sensor_time(samples / "formats/ros/test_events_2")
     assert np.bincount(events.polarity).tolist() == [360223, 211043]
     assert ((events.t - time_base) // 1000).sum() == 335555680277
 
 
 @pytest.mark.parametrize("name", ["davis346.aedat4", "ecd_txt"])
-def test_a_converted_recording_synthesizes_the_same_frames(shared, evcolor, tmp_path, name):
-    evcolor("convert", shared / "formats" / name, "--out", tmp_path / "bag.mcap")
-    for source, out in ((shared / "formats" / name, "before"), (tmp_path / "bag.mcap", "after")):
+def test_a_converted_recording_synthesizes_the_same_frames(samples, evcolor, tmp_path, name):
+    evcolor("convert", samples / "formats" / name, "--out", tmp_path / "bag.mcap")
+    for source, out in ((samples / "formats" / name, "before"), (tmp_path / "bag.mcap", "after")):
         evcolor("synthesize", source, "--keyframe-every", 4, "--out", tmp_path / out)
     assert len(pngs(tmp_path / "before")) >= 4
     assert np.array_equal(pngs(tmp_path / "before"), pngs(tmp_path / "after"))
 
 
-def test_register_finds_the_known_offset_of_a_real_rig(shared, evcolor, tmp_path):
-    evcolor("register", shared / "recordings/rig/spinning_plate_unaligned.bag", "--out", tmp_path / "rig.yaml")
+def test_register_finds_the_known_offset_of_a_real_rig(samples, evcolor, tmp_path):
+    evcolor("register", samples / "recordings/rig/spinning_plate_unaligned.bag", "--out", tmp_path / "rig.yaml")
     corners = np.array([[151.0, 13], [255, 13], [151, 112], [255, 112]])
     offsets = Registration.load(tmp_path / "rig.yaml").to_frames(corners) - corners
     assert np.linalg.norm(offsets - (-3, 8), axis=1).max() < 1
