@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>evcolor_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Colour video from event cameras, in real time, on a small CPU.</description>
   <maintainer email="maintainers@evcolor.invalid">The evcolor_ros maintainers</maintainer>
   <license>Apache-2.0</license>

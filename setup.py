@@ -18,7 +18,7 @@ NODES = (
 
 setup(
     name="evcolor_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="Colour video from event cameras, in real time, on a small CPU",
     license="Apache-2.0",
     python_requires=">=3.10",
