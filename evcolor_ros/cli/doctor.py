@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 from evcolor_ros.core.errors import InputError, explain_missing, require
-from evcolor_ros.devices.camera.settings import LightName, LightSettings
+from evcolor_ros.devices.light.settings import LightName, LightSettings
 
 _ROS_MODULES = ("rclpy", "diagnostic_msgs", "rosgraph_msgs", "sensor_msgs", "std_msgs", "std_srvs")
 
@@ -78,8 +78,7 @@ def _camera() -> str:
 def _light(port: str | None, name: LightName) -> str:
     from serial.tools.list_ports import comports
 
-    from evcolor_ros.devices.light.base import LightUnavailable
-    from evcolor_ros.devices.light.factory import open_light
+    from evcolor_ros.devices.light.base import LightUnavailable, open_light
 
     if port is None:
         usb = ", ".join(found.device for found in comports() if found.vid) or "none"

@@ -31,8 +31,7 @@ def calibrate(
         overwrite: Replace an existing output.
     """
     from evcolor_ros.devices.light.pattern import Pattern
-    from evcolor_ros.flicker.readout import readout_rate
-    from evcolor_ros.flicker.rig import Rig
+    from evcolor_ros.flicker.rig import Rig, readout_rate
     from evcolor_ros.recordings.readers.base import read_picture
     from evcolor_ros.recordings.recording import open_recording
 
@@ -85,8 +84,8 @@ def reconstruct(
 
     for path in (recording, calibration):
         require_apart(path, out)
-    source, rig = open_recording(recording, **asdict(reading)), Rig.calibrated_in(calibration)
-    rig.require_like(replace(rig, size=source.size, **asdict(equipment)))
+    source, rig = open_recording(recording, **asdict(reading)), Rig.from_calibration(calibration)
+    rig.require_same(replace(rig, size=source.size, **asdict(equipment)))
     with open_frames(out, overwrite, SECOND / rig.pattern.period) as write:
         from evcolor_ros.flicker.reconstructor import Reconstructor
 

@@ -42,7 +42,7 @@ class ColourCalibration:
     def load(cls, path: Path | str) -> "ColourCalibration":
         path = Path(path)
         arrays, notes = CALIBRATION.load(path)
-        rig = Rig.noted_in(notes, path)
+        rig = Rig.from_metadata(notes, path)
         try:
             fitting = FitConfig(**json.loads(notes["fitting"]))
             estimator = restore(lambda: ESTIMATORS[fitting.estimator](rig, fitting), arrays, path, "estimator.")

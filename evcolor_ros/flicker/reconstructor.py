@@ -40,7 +40,7 @@ class Reconstructor:
             TimingEstimator.uncalibrated(calibration) if isinstance(calibration, Rig) else calibration.estimator
         )
         self.rig = self._estimator.rig
-        self.rig.require_like(replace(self.rig, size=(width, height)))
+        self.rig.require_same(replace(self.rig, size=(width, height)))
         self.cycles = CycleTracker(self.rig.pattern, self.calibration.trigger_lead if self.calibration else None)
         self.counts: Counter[str] = Counter()
         self._conditions: Conditions | None = None

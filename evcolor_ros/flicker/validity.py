@@ -10,7 +10,7 @@ from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimators.base import ColourEstimate
 from evcolor_ros.flicker.estimators.features import Features
 from evcolor_ros.flicker.fitting.samples import MAX_AMBIENT
-from evcolor_ros.flicker.readout import SATURATED
+from evcolor_ros.flicker.rig import SATURATED
 
 _MAX_SENSITIVITY = 0.125
 _MAX_LATENESS_MS = 1.2

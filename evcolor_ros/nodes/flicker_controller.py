@@ -13,12 +13,10 @@ from sensor_msgs.msg import CameraInfo
 from evcolor_ros.codecs.topic_names import INFO
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.devices.camera.settings import LightSettings
-from evcolor_ros.devices.light.base import LightUnavailable
-from evcolor_ros.devices.light.factory import open_light
+from evcolor_ros.devices.light.base import LightUnavailable, open_light
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
-from evcolor_ros.flicker.readout import SATURATED, loads, readout_rate
-from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.devices.light.settings import LightSettings
+from evcolor_ros.flicker.rig import SATURATED, Rig, loads, readout_rate
 from evcolor_ros.flicker.settings import Readout
 from evcolor_ros.nodes.common.latched import LIGHT_STATE, teller
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
@@ -159,7 +157,7 @@ class FlickerController(EvcolorNode):
         if settings.pattern:
             return Pattern.load(settings.pattern)
         calibrated = settings.calibration and settings.calibration.exists()
-        return Rig.calibrated_in(settings.calibration).pattern if settings.calibration and calibrated else None
+        return Rig.from_calibration(settings.calibration).pattern if settings.calibration and calibrated else None
 
     def _choose_pattern(self) -> Pattern:
         named = self._named_pattern()

@@ -16,9 +16,8 @@ from evcolor_ros.core.stream import Frame, Intrinsics, Item, Progress
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.fitting.calibrate import calibrate
-from evcolor_ros.flicker.readout import readout_rate
 from evcolor_ros.flicker.reconstructor import ColourFrame, Reconstructor, warm_up
-from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.rig import Rig, readout_rate
 from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
 from evcolor_ros.nodes.common.compute import ThreadConfig
 from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LIGHT_STATE, follow
@@ -113,7 +112,7 @@ class Reconstruction(EvcolorNode):
         self._rig, self._reconstructor = rig, None
         try:
             if calibration:
-                calibration.estimator.rig.require_like(rig)
+                calibration.estimator.rig.require_same(rig)
             require(calibration or rig.pattern.name in SHIPPED, "A pattern of your own has no preview. Calibrate.")
             self._reconstructor = Reconstructor(*size, calibration or rig)
         except InputError as error:

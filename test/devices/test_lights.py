@@ -15,10 +15,10 @@ from support import PROJECT
 from support.flicker_bench import FAST
 
 from evcolor_ros import InputError
-from evcolor_ros.devices.camera.settings import LightSettings
 from evcolor_ros.devices.light.base import LightUnavailable
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.devices.light.serial_port import Adalight, Arduino
+from evcolor_ros.devices.light.settings import LightSettings
 
 MEDIUM = Pattern.load("medium")
 

@@ -5,7 +5,7 @@ from support.streams import EPOCH, MS
 
 from evcolor_ros import Events, InputError, Reset
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
-from evcolor_ros.flicker.readout import SATURATED, loads
+from evcolor_ros.flicker.rig import SATURATED, loads
 from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
 
 PAPER = Pattern.load("paper")

@@ -41,7 +41,7 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
     assert "RMSE" in ros.call("/evcolor/calibrate", patience=180)[1]
     ros.until(lambda: len(frames) > 5)
     assert rmse(picture(frames[-1]), scene) < 20
-    rig = Rig.calibrated_in(tmp_path / "cal")
+    rig = Rig.from_calibration(tmp_path / "cal")
     assert (rig.light, rig.camera, rig.pattern.name) == ("arduino", "simulated", "fast")
 
     assert ros.call("/evcolor/light/stop")[0]

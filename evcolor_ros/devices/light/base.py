@@ -8,6 +8,7 @@ from collections.abc import Callable
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
+from evcolor_ros.devices.light.settings import LightSettings
 
 
 class LightUnavailable(Exception):
@@ -80,6 +81,17 @@ class HostTimedLight(Light):
 
     def _darken(self) -> None:
         self._show(DARK)
+
+
+def open_light(settings: LightSettings) -> Light:
+    """The driver that the settings name. Only that one is imported, as each needs a library of its own."""
+    if settings.light == "screen":
+        from evcolor_ros.devices.light.screen import Screen
+
+        return Screen()
+    from evcolor_ros.devices.light.serial_port import Adalight, Arduino
+
+    return Arduino(settings) if settings.light == "arduino" else Adalight(settings)
 
 
 def levels(colour: Colour) -> list[int]:

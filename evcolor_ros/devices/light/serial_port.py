@@ -9,9 +9,9 @@ from termios import error as TerminalError
 import serial
 
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.devices.camera.settings import LightSettings
 from evcolor_ros.devices.light.base import HostTimedLight, Light, LightUnavailable, levels
 from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
+from evcolor_ros.devices.light.settings import LightSettings
 
 _BOOT_S = 6.0
 """Opening the port resets most boards, which then ignore it for up to 3 s."""

@@ -9,7 +9,7 @@ import numpy as np
 from evcolor_ros.core.image.colour import to_linear, to_srgb
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.fitting.sensor_fit import Conditions, RigModel
-from evcolor_ros.flicker.readout import SATURATED
+from evcolor_ros.flicker.rig import SATURATED
 
 MEMBERS = 8
 GROUPS = 64
