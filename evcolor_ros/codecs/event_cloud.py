@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.codecs.messages import CLOUD, Packet, build, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import Nanoseconds
 
@@ -48,13 +48,13 @@ def decode_cloud(raw: bytes, ros1: bool) -> Packet:
     return Packet(events, complete_until=end)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _pack(t: NDArray, x: NDArray, y: NDArray, on: NDArray, end: Nanoseconds, points: NDArray) -> None:
     for i, point in enumerate(points):
         point.x, point.y, point.age_ns, point.polarity = x[i], y[i], end - t[i], on[i]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _unpack(points: NDArray, end: Nanoseconds, t: NDArray, x: NDArray, y: NDArray, on: NDArray) -> None:
     for i, point in enumerate(points):
         t[i], x[i], y[i], on[i] = end - point.age_ns, point.x, point.y, point.polarity > 0

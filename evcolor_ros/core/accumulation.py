@@ -1,12 +1,23 @@
 """Events summed into images."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Events, Image
 
-_RUN = 2048
+_BLOCK_EVENTS = 2048  # Few enough for their indices to stay in the CPU's first-level cache.
+
+_FULL_COLOUR_COUNT = 4  # The net count that is drawn in pure red or blue.
+_BLUE = (30, 70, 220)
+_WHITE = (255, 255, 255)
+_RED = (220, 40, 30)
+_PALETTE = np.concatenate(
+    [
+        np.linspace(_BLUE, _WHITE, _FULL_COLOUR_COUNT, endpoint=False),
+        np.linspace(_WHITE, _RED, _FULL_COLOUR_COUNT + 1),
+    ]
+).astype(np.uint8)
 
 
 def count_events(events: Events, counts: NDArray[np.int32]) -> None:
@@ -15,30 +26,35 @@ def count_events(events: Events, counts: NDArray[np.int32]) -> None:
 
 
 def net_events(events: Events, size: tuple[int, int]) -> NDArray[np.float32]:
-    """The sum of the polarities at each pixel."""
-    counts = np.zeros((size[1], size[0], 2), np.int32)
+    """ON minus OFF events at each pixel, with shape (height, width). `size` is the width and height."""
+    width, height = size
+    counts = np.zeros((height, width, 2), np.int32)
     count_events(events, counts)
     return np.subtract(counts[..., 0], counts[..., 1], dtype=np.float32)
 
 
 def draw_counts(counts: NDArray[np.int32]) -> Image:
-    """An RGB picture of counts: white where nothing happened, red where it got brighter, blue where darker."""
-    return _PALETTE.take(np.clip(counts[..., 0] - counts[..., 1], -4, 4) + 4, axis=0)
+    """An RGB image of counts: white where nothing happened, red where it got brighter, blue where darker."""
+    net = np.clip(counts[..., 0] - counts[..., 1], -_FULL_COLOUR_COUNT, _FULL_COLOUR_COUNT)
+    return _PALETTE.take(net + _FULL_COLOUR_COUNT, axis=0)
 
 
-_PALETTE = np.linspace([(30, 70, 220), (255, 255, 255)], [(255, 255, 255), (220, 40, 30)], 5).astype(np.uint8)
-_PALETTE = np.concatenate([_PALETTE[:, 0], _PALETTE[1:, 1]])
-
-
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _count(x: NDArray[np.uint16], y: NDArray[np.uint16], on: NDArray[np.bool_], counts: NDArray[np.int32]) -> None:
-    (height, width, _), flat, places = counts.shape, counts.reshape(-1), np.empty(_RUN, np.uint32)
-    for start in range(0, len(x), _RUN):
-        # The places are worked out in a loop of their own, which vectorises.
-        xs, ys, ons = x[start : start + _RUN], y[start : start + _RUN], on[start : start + _RUN]
-        for i in range(len(xs)):
-            place = np.uint32(2 * (np.uint32(ys[i]) * np.uint32(width) + xs[i]) + (not ons[i]))
-            places[i] = place if (xs[i] < np.uint16(width)) & (ys[i] < np.uint16(height)) else np.uint32(len(flat))
-        for i in range(len(xs)):
-            if places[i] < len(flat):
-                flat[places[i]] += 1
+    height, width, _ = counts.shape
+    flat_counts = counts.reshape(-1)
+    outside = np.uint32(len(flat_counts))
+    indices = np.empty(_BLOCK_EVENTS, np.uint32)
+    for start in range(0, len(x), _BLOCK_EVENTS):
+        block_x = x[start : start + _BLOCK_EVENTS]
+        block_y = y[start : start + _BLOCK_EVENTS]
+        block_on = on[start : start + _BLOCK_EVENTS]
+        # The indices are worked out in a loop of their own, which vectorises.
+        for i in range(len(block_x)):
+            pixel = np.uint32(block_y[i]) * np.uint32(width) + block_x[i]
+            index = np.uint32(2 * pixel + (not block_on[i]))
+            is_inside = (block_x[i] < np.uint16(width)) & (block_y[i] < np.uint16(height))
+            indices[i] = index if is_inside else outside
+        for i in range(len(block_x)):
+            if indices[i] < outside:
+                flat_counts[indices[i]] += 1
