@@ -9,6 +9,7 @@ from evcolor_ros.codecs.event_packet import EventPacketDecoder
 from evcolor_ros.codecs.image import decode_camera_info, decode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet, deserialize, stamp_of
 from evcolor_ros.codecs.topic_selection import Topics
+from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Intrinsics, Item, Progress, Trigger, require_size
 
 
@@ -22,7 +23,7 @@ def event_decoder(msgtype: str) -> Callable[[bytes, bool], Packet]:
 
 
 class StreamDecoder:
-    def __init__(self, topics: Topics, event_type: str, ros1: bool = False) -> None:
+    def __init__(self, topics: Topics, event_type: str, ros1: bool = False, bit_depth: int | None = None) -> None:
         self.topics = topics
         self.size: tuple[int, int] | None = None
         """The event sensor's width and height, once a message has told them."""
@@ -30,6 +31,7 @@ class StreamDecoder:
         """What each camera_info topic last said."""
         self._ros1, self._event_type = ros1, event_type
         self._decode_events = event_decoder(event_type)
+        self._depth = BitDepth(bit_depth)
 
     @property
     def lost_packets(self) -> int:
@@ -60,7 +62,8 @@ class StreamDecoder:
             edge, _, channel = message.source.partition(" ")
             yield Trigger(stamp_of(message), edge != "falling", int(channel) if channel.isdecimal() else 0)
         else:
-            yield decode_image(raw, msgtype, self._ros1, self.intrinsics.get(self.topics.keyframes_info, Intrinsics()))
+            intrinsics = self.intrinsics.get(self.topics.keyframes_info, Intrinsics())
+            yield decode_image(raw, msgtype, self._ros1, intrinsics, self._depth)
 
     def _resize(self, size: tuple[int, int]) -> None:
         if size != (0, 0):  # Some drivers send empty packets with no size.

@@ -1,12 +1,15 @@
 import cv2
 import numpy as np
 import pytest
-from support.streams import EPOCH, IMAGE, image_message, message
+from support.streams import EPOCH, EVENT_ARRAY, IMAGE, image_message, message, types
 
-from evcolor_ros import InputError
-from evcolor_ros.codecs.image import decode_image
+from evcolor_ros import Frame, InputError
+from evcolor_ros.codecs.decoder import StreamDecoder
+from evcolor_ros.codecs.image import decode_image, encode_compressed_image
 from evcolor_ros.codecs.messages import COMPRESSED_IMAGE
+from evcolor_ros.codecs.topic_selection import Topics
 
+GREYS = np.arange(256, dtype=np.uint8).reshape(16, 16)
 MOSAICS = {"rggb": (0, 0), "grbg": (0, 1), "gbrg": (1, 0), "bggr": (1, 1)}
 
 
@@ -64,3 +67,64 @@ def test_row_padding_and_byte_order_are_honoured(order):
 def test_unusable_images_are_named(encoding, cause):
     with pytest.raises(InputError, match=cause):
         decode_image(image_message(np.zeros((4, 4), np.uint8), 0, False, encoding), IMAGE, False)
+
+
+@pytest.mark.parametrize(("encoding", "layout"), [("8UC3", "bgr"), ("8UC4", "bgra")])
+def test_opencv_matrix_types_are_in_opencv_order(encoding, layout):
+    assert np.all(decode_image(image_message(red(layout), 0, False, encoding), IMAGE, False).image == (255, 0, 0))
+
+
+@pytest.mark.parametrize(("encoding", "pixels"), [("8UC1", GREYS), ("16UC1", GREYS.astype("<u2") * 257)])
+def test_one_channel_matrix_types_are_grey(encoding, pixels):
+    assert np.array_equal(decode_image(image_message(pixels, 0, False, encoding), IMAGE, False).image, GREYS)
+
+
+@pytest.mark.parametrize(("padding", "step"), [(0, 12), (0, 18), (4, 16)])
+@pytest.mark.parametrize(("encoding", "chroma"), [("nv12", (90, 240)), ("nv21", (240, 90))])
+def test_pure_red_stays_red_in_yuv_420(encoding, chroma, padding, step):
+    planes = np.vstack([np.full((8, 12), 81, np.uint8), np.tile(np.uint8(chroma), (4, 6))])
+    data = np.pad(planes, ((0, 0), (0, padding))).ravel()
+    raw = message(IMAGE, 0, False, encoding=encoding, height=8, width=12, step=step, is_bigendian=0, data=data)
+    image = decode_image(raw, IMAGE, False).image
+    assert image.shape == (8, 12, 3)
+    assert np.abs(image - [255, 0, 0]).max() <= 2
+
+
+def decode_16_bit(images, bit_depth=None):
+    decoder = StreamDecoder(Topics("events", "image"), EVENT_ARRAY, bit_depth=bit_depth)
+    messages = [image_message(image.astype("<u2"), 0, False, "mono16") for image in images]
+    return [frame.image for raw in messages for frame in decoder.decode("image", IMAGE, raw)]
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_16_bit_frames_keep_their_brightness_through_dark_and_black_ones(bits):
+    scenes = [0 * GREYS, GREYS, GREYS // 20, 0 * GREYS, GREYS]
+    decoded = decode_16_bit([scene.astype(int) << (bits - 8) for scene in scenes])
+    assert np.array_equal(decoded, scenes)
+
+
+def test_a_dark_davis_frame_is_not_taken_for_12_bits():
+    ten_bits = GREYS.astype(int) // 5
+    assert np.array_equal(decode_16_bit([ten_bits << 6])[0], ten_bits >> 2)
+
+
+def test_the_bit_depth_can_be_set_and_brighter_values_clip():
+    assert decode_16_bit([np.array([[17, 800, 5000]])], bit_depth=12)[0].tolist() == [[1, 50, 255]]
+
+
+def test_a_depth_that_was_guessed_too_low_rises_once_and_says_so(caplog):
+    dark, bright = np.array([[1, 801]]), np.array([[1, 4001]])
+    assert [image[0, 1] for image in decode_16_bit([dark, bright, dark])] == [200, 250, 50]
+    assert "bit_depth to 12" in caplog.text
+
+
+def test_a_12_bit_png_keeps_its_brightness():
+    assert np.array_equal(compressed(GREYS.astype("u2") << 4, ".png", "mono16; png compressed").image, GREYS)
+
+
+def test_compressed_images_are_as_image_transport_expects():
+    raw = encode_compressed_image(Frame(EPOCH, red("rgb"), "optical"))
+    sent = types(False).deserialize_cdr(raw, COMPRESSED_IMAGE)
+    assert (sent.format, sent.header.frame_id) == ("rgb8; jpeg compressed bgr8", "optical")
+    assert bytes(sent.data[:2]) == b"\xff\xd8"
+    assert np.abs(cv2.imdecode(sent.data, cv2.IMREAD_COLOR) - np.array([0, 0, 255])).max() <= 2
