@@ -31,7 +31,7 @@ SLOW = replace(DAVIS, pattern=Pattern.load("slow"))
 SMALL = Rig(Pattern.load("paper"), (128, 96), 1e12)
 
 
-def traits_of(rig: Rig, threshold: float = 1.0) -> SensorParams:
+def params_of(rig: Rig, threshold: float = 1.0) -> SensorParams:
     usual = SensorParams(readout_rate=rig.readout_rate)
     if rig.pattern == SLOW.pattern:
         usual = usual._replace(on_threshold=0.1, off_threshold=0.1, speed=500)
@@ -44,11 +44,11 @@ def calibrated(
     fitting: FitConfig,
     photo: bool = True,
     rooms: tuple[float, ...] = (0.002,),
-    traits: SensorParams | None = None,
+    params: SensorParams | None = None,
 ) -> ColourCalibration:
     scene, picture, _ = board(patches, rig.size)
     films = [
-        list(record(scene, rig.pattern, traits or traits_of(rig), room, 5.3 if rig.size == SIZE else 2.3))
+        list(record(scene, rig.pattern, params or params_of(rig), room, 5.3 if rig.size == SIZE else 2.3))
         for room in rooms
     ]
     start = time.perf_counter()
@@ -76,7 +76,7 @@ def trial(
     scene[..., :3] *= light
     reconstructor = Reconstructor(*rig.size, calibration)
     items = record(
-        scene, rig.pattern, traits_of(rig, threshold), ambient, cycles=5.3 if rig.size == SIZE else 1.3, seed=1
+        scene, rig.pattern, params_of(rig, threshold), ambient, cycles=5.3 if rig.size == SIZE else 1.3, seed=1
     )
     images = [picture.image for picture in reconstructor.run(items)]
     if not images:

@@ -74,16 +74,16 @@ def board(patches: np.ndarray, size: tuple[int, int] = SIZE, fill: float = 1.0) 
 def record(
     scene: Scene,
     pattern: Pattern,
-    traits: SensorParams = SensorParams(),
+    params: SensorParams = SensorParams(),
     ambient: float = 0.002,
     cycles: float = 4.3,
     seed: int = 0,
 ) -> Iterator[Item]:
-    stage = SimulatedRig(scene, traits, AmbientLight(ambient), np.random.default_rng(seed))
+    simulated_rig = SimulatedRig(scene, params, AmbientLight(ambient), np.random.default_rng(seed))
     first = 2 * len(pattern) if pattern.period < 1e9 else 2
-    for _ in stage.play(pattern, range(first)):
+    for _ in simulated_rig.play(pattern, range(first)):
         pass
-    yield from stage.play(pattern, range(first, first + round(cycles * len(pattern))))
+    yield from simulated_rig.play(pattern, range(first, first + round(cycles * len(pattern))))
 
 
 def colour_difference(shown: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -116,9 +116,9 @@ def flicker(scratch: Path) -> None:
     from evcolor_ros.flicker.settings import FitConfig
     from evcolor_ros.simulation.exact_time_sensor import SensorParams
 
-    rig_traits = SensorParams(on_threshold=0.23, off_threshold=0.23)
-    calibrated(RIG, cie_samples(), FitConfig(), traits=rig_traits).save(scratch / "rig.cal")
-    items = list(record(board(color_checker())[0], RIG.pattern, rig_traits, 0.002, 120))
+    params = SensorParams(on_threshold=0.23, off_threshold=0.23)
+    calibrated(RIG, cie_samples(), FitConfig(), params=params).save(scratch / "rig.cal")
+    items = list(record(board(color_checker())[0], RIG.pattern, params, 0.002, 120))
     rate, bag = event_count(items) / 12, save(items, DAVIS, scratch / "flicker.mcap")
     library = timeit.timeit(lambda: list(Reconstructor(*DAVIS, scratch / "rig.cal").run(items)), number=1)
     words = "flicker", "reconstruct", str(bag), f"--calibration={scratch}/rig.cal", f"--out={scratch}/flicker.mp4"

@@ -51,8 +51,8 @@ def calibrate(
 
     from evcolor_ros.flicker.fitting import calibrate as fit  # Last, so that bad input need not wait for torch.
 
-    sittings = [fit.CalibrationScene(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
-    calibration = fit.calibrate(sittings, rig, fitting)
+    scenes = [fit.CalibrationScene(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
+    calibration = fit.calibrate(scenes, rig, fitting)
     calibration.save(out, overwrite)
     print(f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}.\nWrote {out}")
 

@@ -55,10 +55,10 @@ class Reconstructor:
     @property
     def readings(self) -> dict[str, str]:
         """What is known of the rig just now."""
-        readings = {"light clock": f"{self.cycles.pace - 1:+.3%}"} if self.cycles.pace else {}
+        readings = {"light clock": f"{self.cycles.clock_ratio - 1:+.3%}"} if self.cycles.clock_ratio else {}
         if self._conditions:
-            ambient, sensitivity, *_ = self._conditions
-            readings |= {"ambient": f"{ambient:.1%}", "threshold change": f"{math.expm1(sensitivity):+.0%}"}
+            ambient, log_threshold_ratio, *_ = self._conditions
+            readings |= {"ambient": f"{ambient:.1%}", "threshold change": f"{math.expm1(log_threshold_ratio):+.0%}"}
         return readings | ({"calibration RMSE": f"{self.calibration.error:.1f}"} if self.calibration else {})
 
     @property

@@ -29,11 +29,11 @@ def saturation(features: Features) -> str | None:
 def out_of_range(estimate: ColourEstimate, view: Floats) -> str | None:
     """`view` is the thumbnail of the calibration's scene."""
     seen, conditions = thumbnail(estimate.colours), estimate.conditions
-    if conditions and abs(conditions.sensitivity) > _MAX_SENSITIVITY:
+    if conditions and abs(conditions.log_threshold_ratio) > _MAX_SENSITIVITY:
         cause = f"the contrast thresholds seem {'higher' if conditions.sensitivity > 0 else 'lower'}"
     elif conditions and conditions.ambient > MAX_AMBIENT:
         cause = "the room is too bright"
-    elif conditions and abs(conditions.lateness_ms) > _MAX_LATENESS_MS:
+    elif conditions and abs(conditions.phase_error_ms) > _MAX_LATENESS_MS:
         cause = "the pixels answer at another pace"
     elif np.mean(seen.max(2) > _BEYOND_WHITE) > 0.015:
         cause = "the scene is brighter than white was"

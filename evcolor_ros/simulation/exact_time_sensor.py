@@ -31,7 +31,7 @@ class SensorParams(NamedTuple):
     off_threshold: float = 0.3
     mismatch: float = 0.08
     """The spread of the thresholds between pixels, as a fraction."""
-    wobble: float = 0.04
+    threshold_jitter: float = 0.04
     """The spread of a pixel's threshold from one event to the next."""
     speed: float = 1500.0
     """How fast a pixel settles, per second and unit of light."""
@@ -49,20 +49,20 @@ class SensorParams(NamedTuple):
 
 
 class ExactTimeSensor:
-    def __init__(self, traits: SensorParams, light: Plane, t: Nanoseconds, random: np.random.Generator) -> None:
+    def __init__(self, params: SensorParams, light: Plane, t: Nanoseconds, random: np.random.Generator) -> None:
         """A sensor that has settled on `light` at `t`."""
-        self.t, self._traits = t, SensorParams(*map(float, traits))
+        self.t, self._traits = t, SensorParams(*map(float, params))
         on, off, speed = random.standard_normal((3, *light.shape), np.float32)
         pixels = self._pixels = np.zeros((_DUE + 1, *light.shape), np.float32)
-        pixels[_ON] = traits.on_threshold * np.exp(traits.mismatch * on)
-        pixels[_OFF] = traits.off_threshold * np.exp(traits.mismatch * off)
-        pixels[_SPEED] = traits.speed * np.exp(traits.speed_mismatch * speed)
-        pixels[_LEVEL] = np.log(light + traits.dark_level)
-        pixels[_REFERENCE] = pixels[_LEVEL] + (random.random(light.shape) - 0.5) * traits.on_threshold
+        pixels[_ON] = params.on_threshold * np.exp(params.mismatch * on)
+        pixels[_OFF] = params.off_threshold * np.exp(params.mismatch * off)
+        pixels[_SPEED] = params.speed * np.exp(params.speed_mismatch * speed)
+        pixels[_LEVEL] = np.log(light + params.dark_level)
+        pixels[_REFERENCE] = pixels[_LEVEL] + (random.random(light.shape) - 0.5) * params.on_threshold
         pixels[_WOBBLE], pixels[_DUE] = 1, _NEVER
-        pixels[_NOISE_DUE] = random.exponential(1 / (traits.noise_hz + 1e-6), light.shape)
-        self._wobbles = np.exp(traits.wobble * random.standard_normal(_DRAWS, np.float32))
-        self._pauses = random.standard_exponential(_DRAWS, np.float32) / np.float32(traits.noise_hz + 1e-6)
+        pixels[_NOISE_DUE] = random.exponential(1 / (params.noise_hz + 1e-6), light.shape)
+        self._wobbles = np.exp(params.threshold_jitter * random.standard_normal(_DRAWS, np.float32))
+        self._pauses = random.standard_exponential(_DRAWS, np.float32) / np.float32(params.noise_hz + 1e-6)
         self._readout = np.zeros(3)  # Its time, its row, and the number of events so far.
 
     def expose(self, light: Plane, until: Nanoseconds) -> Events:
@@ -86,11 +86,11 @@ class ExactTimeSensor:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _aim(pixels: Plane, light: Plane, traits: SensorParams) -> None:
+def _aim(pixels: Plane, light: Plane, params: SensorParams) -> None:
     for y in range(light.shape[0]):
         for x in range(light.shape[1]):
             pixels[_RATE, y, x] = 1 / (
-                traits.fastest_s + 1 / (pixels[_SPEED, y, x] * (light[y, x] + traits.speed_floor))
+                params.fastest_s + 1 / (pixels[_SPEED, y, x] * (light[y, x] + params.speed_floor))
             )
             if pixels[_DUE, y, x] > 0:  # The others have asked already.
                 _schedule(pixels, y, x, 0.0)
@@ -114,7 +114,7 @@ def _schedule(pixels: Plane, y: int, x: int, earliest: float) -> None:
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _read(
     pixels: Plane,
-    traits: SensorParams,
+    params: SensorParams,
     seconds: float,
     readout: NDArray[np.float64],
     wobbles: Plane,
@@ -135,7 +135,7 @@ def _read(
             row, soonest, stamp = due[y], np.float32(_NEVER), max(math.ceil(t * 1e6), 1) * 1000
             for x in range(width):
                 if row[x] <= now:
-                    draw, sign, awake = draw + 1, pixels[_SIGN, y, x], t + traits.refractory_s
+                    draw, sign, awake = draw + 1, pixels[_SIGN, y, x], t + params.refractory_s
                     if sign == 0:
                         pixels[_NOISE_DUE, y, x], sign = t + pauses[draw % _DRAWS], draw % 3 - 0.5
                     times[count], xs[count], ys[count], on[count] = min(stamp, round(seconds * 1e9)), x, y, sign > 0
@@ -147,7 +147,7 @@ def _read(
                     _schedule(pixels, y, x, awake)
                 soonest = min(soonest, row[x])
             row_due[y] = soonest
-        t += max((count - before) / traits.readout_rate, _SWEEP_S / height)
+        t += max((count - before) / params.readout_rate, _SWEEP_S / height)
         y, idle_rows = y + 1 if y + 1 < height else 0, idle_rows + 1 if count == before else 0
         if idle_rows == height:
             t, idle_rows = max(t, min(float(row_due.min()), seconds)), 0

@@ -40,28 +40,28 @@ class SimulatedRig:
     def __init__(
         self,
         scene: Scene | Callable[[Nanoseconds], Scene],
-        traits: SensorParams,
+        params: SensorParams,
         room: AmbientLight,
         random: np.random.Generator,
         t: Nanoseconds = 0,
     ) -> None:
         """A scene that moves is a function of time."""
         self._scene, self._room = scene, room
-        self.chip = ExactTimeSensor(traits, self._light(DARK, t), t, random)
+        self.sensor = ExactTimeSensor(params, self._light(DARK, t), t, random)
 
     def shine(self, colour: Colour, until: Nanoseconds) -> Iterator[Events]:
         slice_length = MILLISECOND if self._room.mains_depth or callable(self._scene) else until
-        while (t := self.chip.t) < until:
-            yield self.chip.expose(self._light(colour, t), min(t + slice_length, until))
+        while (t := self.sensor.t) < until:
+            yield self.sensor.expose(self._light(colour, t), min(t + slice_length, until))
 
-    def play(self, pattern: Pattern, steps: range, pace: float = 1.0, wired: bool = False) -> Iterator[Item]:
+    def play(self, pattern: Pattern, steps: range, clock_ratio: float = 1.0, wired: bool = False) -> Iterator[Item]:
         """Go through these steps of the pattern, `pace` times as slowly as it says. `wired` adds the sync pulses."""
         for number in steps:
             step = number % len(pattern)
             if wired and step == 0:
-                yield Trigger(self.chip.t, rising=True)
-            yield from self.shine(pattern.colours[step], self.chip.t + round(pattern.durations[step] * pace))
-            yield Progress(self.chip.t)
+                yield Trigger(self.sensor.t, rising=True)
+            yield from self.shine(pattern.colours[step], self.sensor.t + round(pattern.durations[step] * clock_ratio))
+            yield Progress(self.sensor.t)
 
     def _light(self, colour: Colour, t: Nanoseconds) -> NDArray[np.float32]:
         scene = self._scene(t) if callable(self._scene) else self._scene

@@ -8,7 +8,7 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from support import PROJECT
-from support.flicker_bench import FAST, SIZE, TRAITS, film, patches, rmse, save
+from support.flicker_bench import FAST, PARAMS, SIZE, patches, rmse, save, simulate
 from support.streams import EPOCH, MS
 
 from evcolor_ros import Events, InputError, Reconstructor
@@ -35,7 +35,7 @@ def calibration(tmp_path_factory):
     slant = np.array([[5, 0.4, 60], [-0.3, 5.2, 70], [2e-4, 3e-4, 1]])
     photo = cv2.warpPerspective(patches(0), slant, (640, 480), borderValue=(120, 110, 100))
     cv2.imwrite(str(folder / "chart.jpg"), photo[..., ::-1])
-    chart_bag = save(film(patches(0)), folder / "chart.mcap")
+    chart_bag = save(simulate(patches(0)), folder / "chart.mcap")
     words = chart_bag, "--reference", folder / "chart.jpg", "--pattern", "fast", "--out", folder / "cal"
     main(["flicker", "calibrate", *map(str, words), "--light", "desk", "--steps", "2000"])
     return folder / "cal"
@@ -47,19 +47,19 @@ def pictures(calibration, items):
 
 
 def test_a_new_scene_gets_its_colours_from_each_cycle(calibration, evcolor, tmp_path):
-    bag = save(film(SCENE, cycles=6, skip=130 * MS), tmp_path / "scene.mcap")
+    bag = save(simulate(SCENE, cycles=6, skip=130 * MS), tmp_path / "scene.mcap")
     assert "4 frames" in evcolor("flicker", "reconstruct", bag, "--calibration", calibration, "--out", tmp_path / "out")
     assert max(rmse(cv2.imread(str(file))[..., ::-1], SCENE) for file in (tmp_path / "out").iterdir()) < 12
 
 
 def test_greys_come_out_in_order_though_their_counts_are_alike(calibration):
     greys = np.broadcast_to(COLOR_CHECKER[3].repeat(16, axis=0), (*SIZE[::-1], 3))
-    (*_, picture), _ = pictures(calibration, film(greys))
+    (*_, picture), _ = pictures(calibration, simulate(greys))
     assert np.abs(picture.image.reshape(64, 6, -1).mean((0, 2)) - COLOR_CHECKER[3, :, 0]).max() < 15
 
 
 def test_the_pictures_do_not_depend_on_how_the_events_are_cut(calibration):
-    items = film(SCENE)
+    items = simulate(SCENE)
     halves = [part for item in items for part in ((item[::2], item[1::2]) if isinstance(item, Events) else (item,))]
     whole, cut = (pictures(calibration, stream)[0] for stream in (items, halves))
     assert [picture.t for picture in whole] == [picture.t for picture in cut]
@@ -69,23 +69,23 @@ def test_the_pictures_do_not_depend_on_how_the_events_are_cut(calibration):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"traits": TRAITS._replace(on_threshold=0.195, off_threshold=0.195)}, "thresholds seem higher"),
-        ({"traits": TRAITS._replace(on_threshold=0.105, off_threshold=0.105)}, "thresholds seem lower"),
+        ({"params": PARAMS._replace(on_threshold=0.195, off_threshold=0.195)}, "thresholds seem higher"),
+        ({"params": PARAMS._replace(on_threshold=0.105, off_threshold=0.105)}, "thresholds seem lower"),
         ({"picture": scene_of(patches(0)) / 2}, "dimmer"),
         ({"picture": scene_of(patches(0)) * 2}, "brighter"),
         ({"ambient": 0.6}, "calibrated range"),
     ],
 )
 def test_outside_the_calibrated_range_there_is_no_picture(calibration, change, cause):
-    found, why = pictures(calibration, film(**{"picture": patches(0), "skip": 100 * MS, **change}))
+    found, why = pictures(calibration, simulate(**{"picture": patches(0), "skip": 100 * MS, **change}))
     assert not found
     assert cause in why
     assert "Recalibrate" in why
 
 
 def test_a_cycle_that_saturates_the_readout_gives_no_picture():
-    slow = TRAITS._replace(on_threshold=0.08, off_threshold=0.08, readout_rate=0.5e6)
-    found, why = pictures(replace(RIG, readout_rate=0.5e6), film(SCENE, traits=slow, wired=True))
+    slow = PARAMS._replace(on_threshold=0.08, off_threshold=0.08, readout_rate=0.5e6)
+    found, why = pictures(replace(RIG, readout_rate=0.5e6), simulate(SCENE, params=slow, wired=True))
     assert not found
     assert "saturates" in why
 
@@ -97,7 +97,7 @@ def test_moving_edges_are_marked_and_lose_their_fringes(calibration):
         picture[16:48, left : left + 30] = 210
         return scene_of(picture)
 
-    (*_, picture), _ = pictures(calibration, film(scene))
+    (*_, picture), _ = pictures(calibration, simulate(scene))
     saturation = np.ptp(picture.image, axis=2)
     edge = 10 + (picture.t - EPOCH) // (25 * MS)
     assert picture.confidence[20:44, [edge, edge + 30]].max() < 0.5
@@ -106,7 +106,7 @@ def test_moving_edges_are_marked_and_lose_their_fringes(calibration):
 
 
 def test_with_no_calibration_the_shipped_weights_give_roughly_right_colours():
-    (*_, picture), _ = pictures(RIG, film(SCENE))
+    (*_, picture), _ = pictures(RIG, simulate(SCENE))
     assert np.corrcoef(picture.image.ravel(), SCENE.ravel())[0, 1] > 0.9
 
 
@@ -114,7 +114,7 @@ def test_with_no_calibration_the_shipped_weights_give_roughly_right_colours():
 def test_a_color_checker_is_found_without_a_photo(quarter_turns):
     view = np.full((96, 128, 3), 90, np.uint8)
     view[20:76, 30:114] = np.rot90(chart(COLOR_CHECKER, 25, 14), quarter_turns)
-    cycle = list(CycleTracker(FAST).run(film(view)))[-1]
+    cycle = list(CycleTracker(FAST).run(simulate(view)))[-1]
     colours, covered = align(chart(COLOR_CHECKER, 30), features_of(cycle, (128, 96), 1e12).values, FAST)
     assert np.abs(255 * colours - view)[27:76:14, 37:114:14].max() < 2
     assert covered[22:74, 32:112].all()
@@ -123,25 +123,25 @@ def test_a_color_checker_is_found_without_a_photo(quarter_turns):
 @pytest.mark.parametrize(("estimator", "limit"), [("linear", 50), ("cnn", 40)])
 def test_the_papers_estimators_learn_and_load(tmp_path, estimator, limit):
     pattern = Pattern.of([{**step, "ms": 60} for step in Pattern.load("paper").steps])
-    sittings = [CalibrationScene("chart", film(patches(0), pattern, 2.2), patches(0))]
-    calibrate(sittings, replace(RIG, pattern=pattern), FitConfig(estimator, 255, steps=120, depth=1)).save(
+    scenes = [CalibrationScene("chart", simulate(patches(0), pattern, 2.2), patches(0))]
+    calibrate(scenes, replace(RIG, pattern=pattern), FitConfig(estimator, 255, steps=120, depth=1)).save(
         tmp_path / "cal"
     )
-    (picture, *_), _ = pictures(tmp_path / "cal", film(SCENE, pattern, 2.2))
+    (picture, *_), _ = pictures(tmp_path / "cal", simulate(SCENE, pattern, 2.2))
     assert rmse(picture.image, SCENE) < limit < rmse(np.full_like(SCENE, SCENE.mean()), SCENE)
 
 
 def test_a_photo_of_another_scene_is_refused():
     with pytest.raises(InputError, match=r"shows this scene|cannot be found"):
-        calibrate([CalibrationScene("chart", film(patches(0)), patches(2))], RIG, FitConfig(steps=200))
+        calibrate([CalibrationScene("chart", simulate(patches(0)), patches(2))], RIG, FitConfig(steps=200))
 
 
 def test_other_equipment_is_refused(calibration, refusal, tmp_path):
     def reconstruct(bag, *more):
         return refusal("flicker", "reconstruct", bag, "--calibration", calibration, "--out", tmp_path / "out", *more)
 
-    assert "sensor 96x64, not 48x32" in reconstruct(save(film(SCENE[::2, ::2]), tmp_path / "small.mcap", (48, 32)))
-    slower = save(film(SCENE, Pattern.load("medium")), tmp_path / "medium.mcap")
+    assert "sensor 96x64, not 48x32" in reconstruct(save(simulate(SCENE[::2, ::2]), tmp_path / "small.mcap", (48, 32)))
+    slower = save(simulate(SCENE, Pattern.load("medium")), tmp_path / "medium.mcap")
     assert "No lock" in reconstruct(slower)
     assert "light 'desk', not 'floor'" in reconstruct(slower, "--light", "floor")
     assert not (tmp_path / "out").exists()
@@ -159,5 +159,5 @@ def test_an_unusable_calibration_is_refused_by_name(calibration, tmp_path, notes
 
 def test_the_example_runs(calibration, tmp_path):
     example = PROJECT / "examples/reconstruct.py"
-    bag = save(film(SCENE), tmp_path / "scene.mcap")
+    bag = save(simulate(SCENE), tmp_path / "scene.mcap")
     assert "% sure" in subprocess.check_output([sys.executable, example, bag, calibration], text=True)

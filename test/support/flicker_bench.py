@@ -14,7 +14,7 @@ from support.streams import EPOCH
 
 SIZE = (96, 64)
 FAST = Pattern.load("fast")
-TRAITS = SensorParams(on_threshold=0.15, off_threshold=0.15, readout_rate=1e12)
+PARAMS = SensorParams(on_threshold=0.15, off_threshold=0.15, readout_rate=1e12)
 
 
 def patches(seed, side=8):
@@ -22,13 +22,13 @@ def patches(seed, side=8):
     return chart(colours, 20, side)
 
 
-def film(picture, pattern=FAST, cycles=5, skip=0, traits=TRAITS, ambient=0.03, mains=0.0, then_dark=0, **playing):
+def simulate(picture, pattern=FAST, cycles=5, skip=0, params=PARAMS, ambient=0.03, mains=0.0, then_dark=0, **playing):
     """The light's first step begins at EPOCH, and the recording `skip` nanoseconds later."""
     scene = picture if callable(picture) or picture.shape[2] == 4 else scene_of(picture)
-    stage = SimulatedRig(scene, traits, AmbientLight(ambient, mains), np.random.default_rng(0), EPOCH)
-    items = list(stage.play(pattern, range(round(cycles * len(pattern))), **playing))
+    simulated_rig = SimulatedRig(scene, params, AmbientLight(ambient, mains), np.random.default_rng(0), EPOCH)
+    items = list(simulated_rig.play(pattern, range(round(cycles * len(pattern))), **playing))
     if then_dark:
-        items += [*stage.shine(DARK, stage.chip.t + then_dark), Progress(stage.chip.t)]
+        items += [*simulated_rig.shine(DARK, simulated_rig.sensor.t + then_dark), Progress(simulated_rig.sensor.t)]
     items = [item.split(EPOCH + skip)[1] if hasattr(item, "split") else item for item in items]
     return [item for item in items if np.all(item.t > EPOCH + skip)]
 

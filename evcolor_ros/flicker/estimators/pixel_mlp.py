@@ -17,7 +17,7 @@ _WIDE, _NARROW, _POOLED = 80, 48, 32
 _BATCH = 96
 _AT_ONCE = 2048  # Pixels whose activations stay in the cache.
 _CONDITIONS = len(Conditions._fields)
-_STEERING = torch.tensor([name != "sensitivity" for name in Conditions._fields])
+_STEERING = torch.tensor([name != "log_threshold_ratio" for name in Conditions._fields])
 
 
 class PixelModel(nn.Module):
@@ -61,15 +61,17 @@ class PixelModel(nn.Module):
 
 def encode(conditions: Tensor) -> Tensor:
     """`Conditions` on scales of about 1."""
-    ambient, sensitivity, lateness, *tints = conditions.unbind(-1)
-    encoded = 2.5 * (ambient / 0.06).log1p() - 1, 5 * sensitivity, 2.5 * lateness
+    ambient, log_threshold_ratio, lateness, *tints = conditions.unbind(-1)
+    encoded = 2.5 * (ambient / 0.06).log1p() - 1, 5 * log_threshold_ratio, 2.5 * lateness
     return torch.stack([*encoded, *(8 * ambient * tint for tint in tints)], dim=-1)
 
 
 def decode(encoded: Tensor) -> Tensor:
-    ambient, sensitivity, lateness, *tints = encoded.unbind(-1)
+    ambient, log_threshold_ratio, lateness, *tints = encoded.unbind(-1)
     ambient = 0.06 * ((ambient + 1).clamp(min=0.01) / 2.5).expm1()
-    return torch.stack([ambient, sensitivity / 5, lateness / 2.5, *(tint / (8 * ambient) for tint in tints)], dim=-1)
+    return torch.stack(
+        [ambient, log_threshold_ratio / 5, lateness / 2.5, *(tint / (8 * ambient) for tint in tints)], dim=-1
+    )
 
 
 def to_opponent(srgb: Tensor) -> Tensor:
@@ -80,7 +82,7 @@ def from_opponent(opponent: Tensor) -> Tensor:
     return opponent @ _OPPONENT + 0.5
 
 
-def teach_gauge(model: PixelModel, simulated: Samples, steps: int) -> None:
+def train_conditions(model: PixelModel, simulated: Samples, steps: int) -> None:
     rows = torch.from_numpy(simulated.features[:, :, 0]).flatten(0, 1).flatten(1)
     spread = rows.std(0) + 0.02
     values, vectors = torch.linalg.eigh((rows / spread).T.cov())
@@ -95,8 +97,13 @@ def teach_gauge(model: PixelModel, simulated: Samples, steps: int) -> None:
     optimise([*model.survey.parameters(), *model.conclude.parameters()], loss, steps, 6e-3)
 
 
-def teach_colour(
-    model: PixelModel, simulated: Samples, real: Samples | None, steps: int, rate: float = 6e-3, posing: bool = False
+def train_colour(
+    model: PixelModel,
+    simulated: Samples,
+    real: Samples | None,
+    steps: int,
+    rate: float = 6e-3,
+    mix_domains: bool = False,
 ) -> None:
     """Half of each batch is real, if any is.
 
@@ -105,10 +112,10 @@ def teach_colour(
     simulated = Samples(*(field[_usual(simulated.conditions)] for field in simulated))
     sources, places = [simulated, real] if real else [simulated], torch.arange(_BATCH)[:, None]
     is_real = places >= (_BATCH // 2 if real else 0)
-    poses = ~is_real & (places % 3 > 0) & posing
+    poses = ~is_real & (places % 3 > 0) & mix_domains
 
     def loss() -> Tensor:
-        parts = (_draw(lessons, _BATCH // len(sources), groups=1, members=8) for lessons in sources)
+        parts = (_draw(samples, _BATCH // len(sources), groups=1, members=8) for samples in sources)
         features, colours, conditions = map(torch.cat, zip(*parts, strict=True))
         misread = conditions + 0.1 * torch.randn(conditions.shape)
         colour, log_error = model(features[:, 0], misread, is_real | poses).split(3, dim=-1)
@@ -125,11 +132,11 @@ def teach_colour(
 
 
 def _usual(conditions: Any) -> Any:
-    return abs(conditions[:, Conditions._fields.index("sensitivity")]) < 0.1
+    return abs(conditions[:, Conditions._fields.index("log_threshold_ratio")]) < 0.1
 
 
-def _draw(lessons: Samples, scenes: int, groups: int, members: int) -> tuple[Tensor, Tensor, Tensor]:
-    features, colours, conditions = map(torch.from_numpy, lessons)
+def _draw(samples: Samples, scenes: int, groups: int, members: int) -> tuple[Tensor, Tensor, Tensor]:
+    features, colours, conditions = map(torch.from_numpy, samples)
     scene, group = torch.randint(len(features), (scenes, 1)), torch.randint(GROUPS, (scenes, groups))
     first = int(torch.randint(features.shape[2] - members + 1, ()))
     chosen = scene, group, slice(first, first + members)

@@ -36,8 +36,8 @@ class CalibrationScene(NamedTuple):
     """None if the scene is a ColorChecker."""
 
 
-def calibrate(sittings: Sequence[CalibrationScene], rig: Rig, fitting: FitConfig) -> ColourCalibration:
-    examples = [_example(sitting, rig) for sitting in sittings]
+def calibrate(scenes: Sequence[CalibrationScene], rig: Rig, fitting: FitConfig) -> ColourCalibration:
+    examples = [_example(scene, rig) for scene in scenes]
     kept, withheld, what = _split(examples)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(fitting.seed)
@@ -56,26 +56,26 @@ def calibrate(sittings: Sequence[CalibrationScene], rig: Rig, fitting: FitConfig
     return ColourCalibration(estimator, error, what, view, statistics.median_low(leads) if leads else None)
 
 
-def _example(sitting: CalibrationScene, rig: Rig) -> Example:
-    lock, cycles = CycleTracker(rig.pattern), []
-    for cycle in islice(lock.run(sitting.items), _CYCLES):
+def _example(scene: CalibrationScene, rig: Rig) -> Example:
+    tracker, cycles = CycleTracker(rig.pattern), []
+    for cycle in islice(tracker.run(scene.items), _CYCLES):
         cycles.append(cycle)
         if sum(len(cycle.events) for cycle in cycles) > _EVENTS:
             break
-    require(cycles, f"{sitting.name} does not lock to the pattern {rig.pattern.name}: {lock.why_unlocked}.")
+    require(cycles, f"{scene.name} does not lock to the pattern {rig.pattern.name}: {tracker.why_unlocked}.")
     features = features_of(cycles[-1], rig.size, rig.readout_rate)
     if why := saturation(features):
-        raise InputError(f"{sitting.name}: {why}")
+        raise InputError(f"{scene.name}: {why}")
 
     frame = np.full(3, 30)
-    photo = chart(COLOR_CHECKER, frame) if sitting.photo is None else as_rgb(sitting.photo)
+    photo = chart(COLOR_CHECKER, frame) if scene.photo is None else as_rgb(scene.photo)
     colours, known = align(photo, features.values, rig.pattern)
     # Near an edge, a slight misalignment is a large error.
-    reach = np.ones((5, 5) if sitting.photo is None and rig.size[0] > 200 else (3, 3), np.uint8)
-    edginess = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, reach).max(2)
-    if sitting.photo is None:
+    search_window = np.ones((5, 5) if scene.photo is None and rig.size[0] > 200 else (3, 3), np.uint8)
+    edginess = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, search_window).max(2)
+    if scene.photo is None:
         known &= (edginess < 0.01) & (np.abs(colours * 255 - frame).max(2) > 5)  # The frame's colour is a guess.
-    require(known.sum() >= 200, f"The reference cannot be found in {sitting.name}. Let it fill more of the view.")
+    require(known.sum() >= 200, f"The reference cannot be found in {scene.name}. Let it fill more of the view.")
     return Example(cycles, colours, known & (edginess <= max(np.quantile(edginess[known], 0.5), 0.02)))
 
 

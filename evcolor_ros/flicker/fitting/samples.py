@@ -25,30 +25,30 @@ class Samples(NamedTuple):
     """One `Conditions` for each scene."""
 
 
-def simulate_lessons(
+def simulate_samples(
     rig: Callable[[np.random.Generator], RigModel], scenes: int, jitter_ms: float, seed: int
 ) -> Samples:
     """Random scenes under random conditions, less those that swamp the readout."""
 
-    def lesson(index: int) -> tuple[Floats, Floats, Conditions] | None:
+    def sample_scene(index: int) -> tuple[Floats, Floats, Conditions] | None:
         random = np.random.default_rng([seed, index])
-        twin = rig(random)
-        colours, conditions = _palette(random).repeat(MEMBERS, axis=0), _conditions(twin, random)
+        rig_model = rig(random)
+        colours, conditions = _palette(random).repeat(MEMBERS, axis=0), _conditions(rig_model, random)
         shuffle = random.permutation(len(colours))
-        values, busy = twin.film(colours[shuffle], conditions, int(random.integers(2**62)), 1.0, jitter_ms)
+        values, busy = rig_model.simulate(colours[shuffle], conditions, int(random.integers(2**62)), 1.0, jitter_ms)
         features = values[shuffle.argsort()].reshape(GROUPS, MEMBERS, *values.shape[1:])
         return (features, colours.reshape(GROUPS, MEMBERS, 3), conditions) if busy.max() < SATURATED + 0.1 else None
 
     with ThreadPoolExecutor(2) as pool:
-        lessons = filter(None, pool.map(lesson, range(scenes)))
-        return Samples(*(np.array(field, np.float32) for field in zip(*lessons, strict=True)))
+        samples = filter(None, pool.map(sample_scene, range(scenes)))
+        return Samples(*(np.array(field, np.float32) for field in zip(*samples, strict=True)))
 
 
-def _conditions(twin: RigModel, random: np.random.Generator) -> Conditions:
+def _conditions(rig_model: RigModel, random: np.random.Generator) -> Conditions:
     """Mostly those of the calibration, so that the estimator assumes them where a scene leaves doubt."""
-    ambient = twin.ambient if random.random() < 0.25 else 1.2 * MAX_AMBIENT * random.random() ** 1.7
-    sensitivity = random.normal(0, 0.015 if random.random() < 0.7 else 0.35)
-    return Conditions(ambient, float(np.clip(sensitivity, -0.6, 0.6)), *random.normal(0, [0.4, 0.3, 0.45]))
+    ambient = rig_model.ambient if random.random() < 0.25 else 1.2 * MAX_AMBIENT * random.random() ** 1.7
+    log_threshold_ratio = random.normal(0, 0.015 if random.random() < 0.7 else 0.35)
+    return Conditions(ambient, float(np.clip(log_threshold_ratio, -0.6, 0.6)), *random.normal(0, [0.4, 0.3, 0.45]))
 
 
 def _palette(random: np.random.Generator) -> Floats:

@@ -24,7 +24,7 @@ _ROUNDS, _TRIES = 14, 44
 _SPREADS = {
     "on_threshold": 0.5,
     "mismatch": 0.6,
-    "wobble": 0.8,
+    "threshold_jitter": 0.8,
     "speed": 1.5,
     "speed_mismatch": 0.8,
     "speed_floor": 1.2,
@@ -41,9 +41,9 @@ class Conditions(NamedTuple):
 
     ambient: float
     """The room's light, as a share of the RGB light's white."""
-    sensitivity: float = 0.0
+    log_threshold_ratio: float = 0.0
     """The logarithm of the thresholds over the calibrated ones."""
-    lateness_ms: float = 0.0
+    phase_error_ms: float = 0.0
     """How much later the steps began than the lock says."""
     red_tint: float = 0.0
     """The logarithm of the room's red over its green."""
@@ -53,7 +53,7 @@ class Conditions(NamedTuple):
 @dataclass(frozen=True)
 class RigModel:
     pattern: Pattern
-    traits: SensorParams
+    params: SensorParams
     leds: Floats
     ambient: float
     delay_ms: float
@@ -69,21 +69,21 @@ class RigModel:
         own, (imbalance, ambient, delay, red, blue, *leaks) = np.split(deviations, [len(_SPREADS)])
         factors = dict(zip(_SPREADS, np.exp(own * list(_SPREADS.values())), strict=True))
         factors["off_threshold"] = factors["on_threshold"] * math.exp(0.2 * imbalance)
-        traits = self.traits._replace(**{name: getattr(self.traits, name) * f for name, f in factors.items()})
-        traits = traits._replace(**{name: min(getattr(traits, name), 0.4) for name in ("mismatch", "wobble")})
+        params = self.params._replace(**{name: getattr(self.params, name) * f for name, f in factors.items()})
+        params = params._replace(**{name: min(getattr(params, name), 0.4) for name in ("mismatch", "threshold_jitter")})
         leds = self.leds.copy()
         leds[~np.eye(3, dtype=bool)] += 0.025 * np.array(leaks, np.float32)
         leds *= np.exp(0.4 * np.array([[red], [0], [blue]], np.float32))
         return replace(
             self,
-            traits=traits._replace(on_threshold=max(traits.on_threshold, 0.04)),
+            params=params._replace(on_threshold=max(params.on_threshold, 0.04)),
             leds=leds / leds.sum(),
             ambient=self.ambient * math.exp(1.5 * ambient),
             delay_ms=self.delay_ms + 0.2 * delay,
         )
 
-    def film(
-        self, colours: Floats, conditions: Conditions, seed: int, unrest: float = 0.0, jitter_ms: float = 0.0
+    def simulate(
+        self, colours: Floats, conditions: Conditions, seed: int, randomise: float = 0.0, jitter_ms: float = 0.0
     ) -> Features:
         """One cycle's features for pixels of these sRGB colours. `unrest` adds what rooms and surfaces vary in."""
         random, pattern = np.random.default_rng(seed), self.pattern
@@ -91,25 +91,25 @@ class RigModel:
         tint = np.exp([conditions.red_tint, 0, conditions.blue_tint], dtype=np.float32)
         room_light = lights @ (3 * tint / tint.sum())
         scene = np.column_stack([lights, room_light]).reshape(-1, _ROWS, 4).transpose(1, 0, 2).copy()
-        gain, rate = math.exp(conditions.sensitivity), self.pixel_rate * len(colours)
-        traits = self.traits._replace(
-            on_threshold=self.traits.on_threshold * gain,
-            off_threshold=self.traits.off_threshold * gain,
+        gain, rate = math.exp(conditions.log_threshold_ratio), self.pixel_rate * len(colours)
+        params = self.params._replace(
+            on_threshold=self.params.on_threshold * gain,
+            off_threshold=self.params.off_threshold * gain,
             readout_rate=rate,
         )
-        room = AmbientLight(conditions.ambient, mains_depth=random.random() * (random.random() < 0.15 * unrest))
-        stage = SimulatedRig(scene, traits, room, random, t=int(random.integers(SECOND)))
+        room = AmbientLight(conditions.ambient, mains_depth=random.random() * (random.random() < 0.15 * randomise))
+        simulated_rig = SimulatedRig(scene, params, room, random, t=int(random.integers(SECOND)))
         warm_up = range(pattern.step_at(-_WARM_UP), 0)
-        lead_in = [item for item in stage.play(pattern, warm_up) if isinstance(item, Events)][-1:]
-        starts = stage.chip.t + pattern.start_of(np.arange(len(pattern) + 1))
-        events = [item for item in stage.play(pattern, range(len(pattern))) if isinstance(item, Events)]
-        early = self.delay_ms + conditions.lateness_ms + jitter_ms * random.standard_normal(len(starts))
+        lead_in = [item for item in simulated_rig.play(pattern, warm_up) if isinstance(item, Events)][-1:]
+        starts = simulated_rig.sensor.t + pattern.start_of(np.arange(len(pattern) + 1))
+        events = [item for item in simulated_rig.play(pattern, range(len(pattern))) if isinstance(item, Events)]
+        early = self.delay_ms + conditions.phase_error_ms + jitter_ms * random.standard_normal(len(starts))
         cycle = Cycle(Events.join(lead_in + events), starts - (early * MILLISECOND).astype(np.int64), 0)
         values, busy = features_of(cycle, scene.shape[1::-1], rate)
         return Features(values.transpose(1, 0, 2, 3).reshape(len(colours), len(pattern), -1), busy)
 
 
-def fit_twin(start: RigModel, colours: Floats, seen: Floats, seed: int) -> RigModel:
+def fit_rig_model(start: RigModel, colours: Floats, seen: Floats, seed: int) -> RigModel:
     """`colours` and the features `seen` for them come in groups of like colour: (groups, members, ...).
 
     The simulation is noisy and has no gradient. So each round tries rigs around the best one so far, regresses
@@ -120,8 +120,10 @@ def fit_twin(start: RigModel, colours: Floats, seen: Floats, seed: int) -> RigMo
     shuffle = random.permutation(colours.shape[0] * colours.shape[1])
 
     def miss(deviations: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
-        twin, features = start.varied(deviations), np.empty((len(shuffle), *seen.shape[2:]), np.float32)
-        features[shuffle] = twin.film(colours.reshape(-1, 3)[shuffle], Conditions(twin.ambient), seed).values
+        rig_model, features = start.varied(deviations), np.empty((len(shuffle), *seen.shape[2:]), np.float32)
+        features[shuffle] = rig_model.simulate(
+            colours.reshape(-1, 3)[shuffle], Conditions(rig_model.ambient), seed
+        ).values
         return np.arcsinh((_summary(features.reshape(seen.shape)) - target) / scale).ravel()
 
     best, root = np.zeros(UNKNOWNS), 0.4 * np.eye(UNKNOWNS)

@@ -25,23 +25,27 @@ class LightClock:
     pattern: Pattern
     origin: Nanoseconds
     """When step number 0 began."""
-    pace: float = 1.0
+    clock_ratio: float = 1.0
 
     def start_of(self, number: Any) -> Any:
-        return self.origin + np.rint(self.pace * self.pattern.start_of(number)).astype(np.int64)
+        return self.origin + np.rint(self.clock_ratio * self.pattern.start_of(number)).astype(np.int64)
 
     def first_step_after(self, t: Nanoseconds) -> int:
-        return self.pattern.step_at(round((t - self.origin) / self.pace)) + 1
+        return self.pattern.step_at(round((t - self.origin) / self.clock_ratio)) + 1
 
     def through(self, numbers: NDArray[np.int64], times: NDArray[np.int64]) -> "LightClock":
         """The beat that best fits these steps' starts. One start alone keeps the pace."""
         nominal = self.pattern.start_of(numbers)
         spread, offsets = nominal - nominal.mean(), times - times[0]
-        pace = float(spread @ offsets / (spread @ spread.astype(float))) if len(numbers) > 1 else self.pace
-        return LightClock(self.pattern, int(times[0]) + round(float(np.mean(offsets - pace * nominal))), pace)
+        clock_ratio = (
+            float(spread @ offsets / (spread @ spread.astype(float))) if len(numbers) > 1 else self.clock_ratio
+        )
+        return LightClock(
+            self.pattern, int(times[0]) + round(float(np.mean(offsets - clock_ratio * nominal))), clock_ratio
+        )
 
 
-def reach(pattern: Pattern) -> Nanoseconds:
+def search_window(pattern: Pattern) -> Nanoseconds:
     """How far from its expected time the start of a step is looked for."""
     return min(pattern.durations) // 6
 
@@ -57,15 +61,15 @@ def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanosecond
 
     numbers = np.arange(-len(pattern), pattern.step_at(end - start) + len(pattern))
     numbers = numbers[(pattern.rising | pattern.falling)[numbers % len(pattern)]]
-    paces = 1 + MAX_CLOCK_ERROR * np.linspace(-1, 1, 2 * int(MAX_CLOCK_ERROR * bins) + 1)
+    clock_ratios = 1 + MAX_CLOCK_ERROR * np.linspace(-1, 1, 2 * int(MAX_CLOCK_ERROR * bins) + 1)
     phases = np.arange(pattern.period // width + 1)
     polarity = pattern.falling[numbers % len(pattern)].astype(int)
-    scores = np.empty((len(paces), len(phases)))
-    for row, pace in zip(scores, paces, strict=True):
-        places = phases[:, None] + np.rint(pace * pattern.start_of(numbers) / width).astype(int)
-        row[:] = bursts[places.clip(0, len(bursts) - 1), polarity].sum(1) * (1 - abs(pace - 1))
+    scores = np.empty((len(clock_ratios), len(phases)))
+    for row, clock_ratio in zip(scores, clock_ratios, strict=True):
+        places = phases[:, None] + np.rint(clock_ratio * pattern.start_of(numbers) / width).astype(int)
+        row[:] = bursts[places.clip(0, len(bursts) - 1), polarity].sum(1) * (1 - abs(clock_ratio - 1))
     pace_index, phase = np.unravel_index(scores.argmax(), scores.shape)
-    best = LightClock(pattern, start + int(phase) * width, float(paces[pace_index]))
+    best = LightClock(pattern, start + int(phase) * width, float(clock_ratios[pace_index]))
 
     # Evenly spaced flashes fit just as well when shifted by one. Their strengths must then decide.
     rising = np.flatnonzero(pattern.rising)
@@ -74,15 +78,17 @@ def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanosecond
     }
     rivals: dict[int, LightClock] = {}
     for shift in sorted(shifts):
-        moved = (int(phase) + round(best.pace * shift / width)) % round(best.pace * pattern.period / width)
+        moved = (int(phase) + round(best.clock_ratio * shift / width)) % round(
+            best.clock_ratio * pattern.period / width
+        )
         if scores[pace_index, max(moved - 1, 0) : moved + 2].max(initial=0) >= 0.8 * scores.max():
             rivals.setdefault(
-                round(shift / min(pattern.durations)), LightClock(pattern, start + moved * width, best.pace)
+                round(shift / min(pattern.durations)), LightClock(pattern, start + moved * width, best.clock_ratio)
             )
     if len(rivals) < 2:
         return best
     (first, winner), (second, _), *_ = sorted(
-        ((_order(beat, events, start), beat) for beat in rivals.values()), key=lambda pair: -pair[0]
+        ((_order(clock, events, start), clock) for clock in rivals.values()), key=lambda pair: -pair[0]
     )
     if first - second < 0.05:
         raise NoLock("the flashes cannot be told apart: wire the sync pin, or give the pattern one longer step")
@@ -112,11 +118,11 @@ def step_counts(events: Events, starts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.stack([on, np.diff(marks) - on], axis=1)
 
 
-def _order(beat: LightClock, events: Events, start: Nanoseconds) -> float:
+def _order(clock: LightClock, events: Events, start: Nanoseconds) -> float:
     """From -1 to 1: how well the scene's brightness follows the light's, among steps of one hue."""
-    pattern = beat.pattern
-    numbers = beat.first_step_after(start) + np.arange(len(pattern) + 1)
-    counts = step_counts(events, beat.start_of(numbers) - reach(pattern))
+    pattern = clock.pattern
+    numbers = clock.first_step_after(start) + np.arange(len(pattern) + 1)
+    counts = step_counts(events, clock.start_of(numbers) - search_window(pattern))
     levels = (counts / (counts.sum(0) + 1) @ [1, -1]).cumsum()
     colours = np.array(pattern.colours)[numbers[:-1] % len(pattern)]
     more = colours[:, None] - colours

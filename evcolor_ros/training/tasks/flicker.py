@@ -17,9 +17,9 @@ from evcolor_ros.core.stream import Floats
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
 from evcolor_ros.flicker.estimators.features import PER_STEP
-from evcolor_ros.flicker.estimators.pixel_mlp import PixelModel, encode, teach_colour, teach_gauge, to_opponent
+from evcolor_ros.flicker.estimators.pixel_mlp import PixelModel, encode, to_opponent, train_colour, train_conditions
 from evcolor_ros.flicker.estimators.weights import FLICKER_WEIGHTS
-from evcolor_ros.flicker.fitting.samples import simulate_lessons
+from evcolor_ros.flicker.fitting.samples import simulate_samples
 from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, RigModel
 from evcolor_ros.flicker.fitting.train import optimise
 from evcolor_ros.torch_utils import to_arrays
@@ -41,9 +41,11 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
         yield
     materials, examples = gather_materials(videos, 1 + int(128 * effort), seed, torch.device("cpu")), []
     for name in _RIGS:
-        twin = _any_rig(Pattern.load(name), 0.7, random)
-        model = _pixel_model(partial(_same_rig, twin), random, 0.6 * effort)
-        examples += [_example(twin, model, _picture(materials, random), random) for _ in range(1 + int(300 * effort))]
+        rig_model = _any_rig(Pattern.load(name), 0.7, random)
+        model = _pixel_model(partial(_same_rig, rig_model), random, 0.6 * effort)
+        examples += [
+            _example(rig_model, model, _picture(materials, random), random) for _ in range(1 + int(300 * effort))
+        ]
         yield
     pixels, truth = map(torch.stack, zip(*examples, strict=True))
     networks["denoiser"] = _denoiser(pixels, truth, 1 + int(9000 * effort))
@@ -55,21 +57,23 @@ def _any_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel:
     """Behind a slow readout the thresholds are high, as they must be. Behind a fast one they are low."""
     limited = random.random() < 0.5 and pattern.name != "paper"
     typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if limited else _UNLIMITED)
-    twin = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
+    rig_model = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
     threshold = random.uniform(0.27, 0.38) if limited else random.uniform(0.12, 0.3)
-    speed = twin.traits.speed * random.uniform(0.35, 1.2)
-    return replace(twin, traits=twin.traits._replace(on_threshold=threshold, off_threshold=threshold, speed=speed))
+    speed = rig_model.params.speed * random.uniform(0.35, 1.2)
+    return replace(
+        rig_model, params=rig_model.params._replace(on_threshold=threshold, off_threshold=threshold, speed=speed)
+    )
 
 
-def _same_rig(twin: RigModel, _: Generator) -> RigModel:
-    return twin
+def _same_rig(rig_model: RigModel, _: Generator) -> RigModel:
+    return rig_model
 
 
 def _pixel_model(rig: "partial[RigModel]", random: Generator, effort: float) -> PixelModel:
-    lessons = simulate_lessons(rig, 8 + int(400 * effort), 0.03, int(random.integers(2**62)))
-    model = PixelModel(lessons.features.shape[3] * PER_STEP)
-    teach_gauge(model, lessons, 1 + int(600 * effort))
-    teach_colour(model, lessons, None, 1 + int(4000 * effort))
+    samples = simulate_samples(rig, 8 + int(400 * effort), 0.03, int(random.integers(2**62)))
+    model = PixelModel(samples.features.shape[3] * PER_STEP)
+    train_conditions(model, samples, 1 + int(600 * effort))
+    train_colour(model, samples, None, 1 + int(4000 * effort))
     return model
 
 
@@ -91,9 +95,9 @@ def _picture(materials: Assets, random: Generator) -> Floats:
 
 
 @torch.no_grad()
-def _example(twin: RigModel, model: PixelModel, picture: Floats, random: Generator) -> tuple[Tensor, Tensor]:
-    conditions = Conditions(twin.ambient, 0.0, random.normal(0, 0.2))
-    features = twin.film(picture.reshape(-1, 3), conditions, int(random.integers(2**62))).values
+def _example(rig_model: RigModel, model: PixelModel, picture: Floats, random: Generator) -> tuple[Tensor, Tensor]:
+    conditions = Conditions(rig_model.ambient, 0.0, random.normal(0, 0.2))
+    features = rig_model.simulate(picture.reshape(-1, 3), conditions, int(random.integers(2**62))).values
     pixels = model(torch.from_numpy(features).flatten(1), encode(torch.tensor(conditions)))
     # The twin fills its sensor column by column.
     return pixels.view(_SIDE, _SIDE, -1).transpose(0, 1), to_opponent(torch.from_numpy(picture)).transpose(0, 1)
