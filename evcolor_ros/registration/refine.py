@@ -1,4 +1,12 @@
-"""Registration from ordinary motion: where and when the change between two frames matches the events."""
+"""Registration from ordinary motion: the homography H and the delay under which frames and events change alike.
+
+With F the frames' changes in log intensity and E the events' (see `temporal_gradients`), both band-passed and scaled
+to unit norm, it minimises
+
+    sum over pairs and pixels x of (F(H x) - E(x; delay))^2,
+
+by least squares from coarse to fine, starting from the result of `coarse_search`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,136 +21,214 @@ from scipy.optimize import least_squares
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.lens import Points, distort, undistort
 from evcolor_ros.core.image.resample import pixel_grid, sample, scaling
-from evcolor_ros.core.stream import Intrinsics, Item
-from evcolor_ros.core.units import MILLISECOND
-from evcolor_ros.registration.coarse_search import search
+from evcolor_ros.core.stream import Floats, Intrinsics, Item
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
+from evcolor_ros.registration.coarse_search import Matrix, Overlap, SearchSpace, search_similarity
 from evcolor_ros.registration.registration import Camera, Registration, project
 from evcolor_ros.registration.temporal_gradients import TemporalGradients, band_pass
 
-MIN_CORRELATION, MAX_RESIDUAL_PX = 0.5, 1.5
+MIN_CORRELATION = 0.5
+MAX_RESIDUAL_PX = 1.5
 
-_SAMPLES = 20_000
-_LOOSE, _STIFF = 0.003, 0.3  # How firmly the homography is held to a similarity.
-_TILES = 6
+_SEARCH_SPACE = SearchSpace(
+    scales=np.geomspace(0.4, 2.5, 25).tolist(),
+    rotations_deg=(0, -6, 6),
+    mirrors=((1, 1), (-1, 1), (1, -1), (-1, -1)),  # A beam splitter mirrors one camera.
+)
+_SEARCH_DELAYS = range(-150 * MILLISECOND, 151 * MILLISECOND, 15 * MILLISECOND)
+_SEARCH_SIGMA_PX = 0.8
+_SEARCH_ENERGY_FLOOR = 0.05
+"""As a share of the greatest energy. Without it, blank parts of the frames would correlate with anything."""
+
+_SIGMAS_PX = np.array([4, 2, 1])
+"""The band-pass of each level, coarse to fine, for a sensor of up to `_SIGMA_SENSOR_SIDE` pixels."""
+_SIGMA_SENSOR_SIDE = 400
+_SAMPLED_PIXELS = 20_000
+_MIN_ACTIVE_PIXELS = 100
+_ACTIVE_POWER = 0.05
+"""A pixel is compared if its events have this share of the mean power."""
+
+# The weight of the penalty on a homography's distance from a similarity, per pixel.
+_WEAK_PRIOR = 0.003
+_STRONG_PRIOR = 0.3
+_SIMILARITY_COST_RATIO = 1.02
+"""A similarity is preferred if its cost is within this factor of the homography's."""
+
+_TILES_PER_SIDE = 6
+_RESIDUAL_STEPS = 9
+"""The residual is searched this many finite-difference steps far, which is three sigmas."""
+_SHIFT_PENALTY = 0.005
+"""Per pixel. Along a straight edge all shifts score alike, so the smaller are slightly favoured."""
 
 Vector = NDArray[np.float64]
+"""There are nine unknowns: x and y of where four control points land, in event pixels, and the delay in ms."""
+_DELAY_MS = 8
 
 
 def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | None = None) -> Registration:
-    """The frames' lens is taken from the frames themselves, unless one is given."""
-    evidence = TemporalGradients(items, events)
-    require(evidence.frame_changes.any(), "The frames never change. Record while the rig or the scene moves.")
-    frames = replace(evidence.frames, lens=frames_lens or evidence.frames.lens)
-    similarity, delay = search(evidence)
+    """Register the frames in `items` to the event camera. Their lens is taken from them, unless one is given."""
+    gradients = TemporalGradients(items, events)
+    require(gradients.frame_changes.any(), "The frames never change. Record while the rig or the scene moves.")
+    frames = replace(gradients.frame_camera, lens=frames_lens or gradients.frame_camera.lens)
+    similarity, delay = _coarse_alignment(gradients)
 
-    # The unknowns: where four points of the event view land, in units of event pixels, and the delay in ms.
-    anchors = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) / 6 * events.size
+    control_points = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) / 6 * events.size
     scale = abs(np.linalg.det(similarity)) ** 0.5
-    guess = np.append(undistort(project(similarity, anchors), frames.lens) / scale, delay / MILLISECOND)
-    matches = []
-    for sigma in np.array([4, 2, 1]) * max(1, max(events.size) / 400):
-        matches.append(match := _Match(evidence, frames, undistort(anchors, events.lens), scale, sigma, guess))
-        guess, cost = match.solve(guess, _LOOSE)
-    # Motion in one corner says little about the others, so a similarity is kept if it explains nearly as much.
-    simpler, simpler_cost = match.solve(guess, _STIFF)
-    guess = simpler if simpler_cost < 1.02 * cost else guess
+    targets = undistort(project(similarity, control_points), frames.lens) / scale
+    unknowns = np.append(targets, delay / MILLISECOND)
 
-    # At the finest scale, the correlation would measure noise and motion blur more than alignment.
-    correlation, residual = matches[0].correlation(guess), matches[-1].residual(guess)
+    levels = []
+    for sigma in _SIGMAS_PX * max(1, max(events.size) / _SIGMA_SENSOR_SIDE):
+        levels.append(_Level(gradients, frames.lens, undistort(control_points, events.lens), scale, sigma, unknowns))
+        unknowns, cost = levels[-1].solve(unknowns, _WEAK_PRIOR)
+    coarsest, finest = levels[0], levels[-1]
+
+    # Motion in one corner says little about the others, so a similarity is kept if it explains nearly as much.
+    as_similarity, similarity_cost = finest.solve(unknowns, _STRONG_PRIOR)
+    if similarity_cost < _SIMILARITY_COST_RATIO * cost:
+        unknowns = as_similarity
+
+    # At the finest level, the correlation would measure noise and motion blur more than alignment.
+    correlation = coarsest.correlation(unknowns)
+    residual = finest.residual_px(unknowns)
     require(
         correlation >= MIN_CORRELATION and residual <= MAX_RESIDUAL_PX,
         f"The cameras do not line up: correlation {correlation:.2f} (at least {MIN_CORRELATION} is needed), residual "
         f"{residual:.1f} px (at most {MAX_RESIDUAL_PX}). Record a distant, textured scene while turning the rig "
         "gently, and calibrate both lenses.",
     )
-    delay = round(guess[8] * 1000) * 1000
-    return Registration(events, frames, match.homography(guess), delay, round(residual, 2), round(correlation, 3))
+    delay = round(unknowns[_DELAY_MS] * 1000) * 1000  # To the microsecond.
+    return Registration(events, frames, finest.homography(unknowns), delay, round(residual, 2), round(correlation, 3))
 
 
-class _Match:
-    """The two cameras' changes, blurred to `sigma` event pixels, compared wherever events occurred."""
+def _coarse_alignment(gradients: TemporalGradients) -> tuple[Matrix, Nanoseconds]:
+    """A similarity from event pixels to frame pixels, and the frames' delay. Every second pair is enough for it."""
+
+    def prefilter(planes: Floats) -> Floats:
+        return _unit(band_pass(planes, _SEARCH_SIGMA_PX))
+
+    def correlation(overlap: Overlap) -> Floats:
+        energy = overlap.picture_energy
+        return overlap.products / np.sqrt(energy + _SEARCH_ENERGY_FLOOR * energy.max() + 1e-12)
+
+    views = (gradients.event_changes(delay, every=2) for delay in _SEARCH_DELAYS)
+    best = search_similarity(views, gradients.frame_changes[::2], _SEARCH_SPACE, prefilter, correlation)[0]
+    return scaling(1 / gradients.frame_shrink) @ best.view_to_picture, _SEARCH_DELAYS[best.view_index]
+
+
+class _Level:
+    """The two cameras' changes, band-passed at `sigma` event pixels, and compared wherever events occurred."""
 
     def __init__(
-        self, evidence: TemporalGradients, frames: Camera, anchors: Points, scale: float, sigma: float, guess: Vector
+        self,
+        gradients: TemporalGradients,
+        frames_lens: Intrinsics,
+        control_points: Points,
+        scale: float,
+        sigma: float,
+        unknowns: Vector,
     ) -> None:
-        self._evidence, self._lens, self._anchors, self._scale = evidence, frames.lens, anchors, scale
+        """`scale` is in frame pixels per event pixel. `unknowns` only serves to choose the pixels."""
+        self._gradients = gradients
+        self._frames_lens = frames_lens
+        self._control_points = control_points
+        self._scale = scale
+        self._sigma = sigma
+        # The finite differences are wide, since event counts change in jumps.
         self._steps = np.append(np.full(8, sigma / 3), sigma)
-        self._frame_changes = band_pass(evidence.frame_changes, sigma * scale * evidence.shrink)
-        self._blurred = lru_cache(4)(lambda ms: band_pass(evidence.event_changes(round(ms * MILLISECOND)), sigma))
+        self._frame_changes = band_pass(gradients.frame_changes, sigma * scale * gradients.frame_shrink)
+        self._event_changes = lru_cache(4)(self._band_passed_events)
 
-        grid = pixel_grid(evidence.events.size).reshape(-1, 2)
-        self._ideal = undistort(grid, evidence.events.lens)
-        landing = self._landing(guess)
-        shared = np.all((landing > 0) & (landing < np.subtract(self._frame_changes.shape[:0:-1], 1)), axis=1)
-        power = np.square(self._blurred(guess[8])).sum(axis=0).ravel() * shared
-        lively = np.flatnonzero(power > 0.05 * power.mean())
-        require(len(lively) >= 100, "There are too few events in the view that the cameras share.")
-        self._pixels = np.random.default_rng(0).permutation(lively)[:_SAMPLES]
-        self._ideal = self._ideal[self._pixels]
-        self._tiles = (grid[self._pixels] * _TILES // evidence.events.size @ (1, _TILES)).astype(int)
+        camera = gradients.event_camera
+        grid = pixel_grid(camera.size).reshape(-1, 2)
+        undistorted = undistort(grid, camera.lens)
+        self._pixels = self._choose_pixels(undistorted, unknowns)
+        self._points = undistorted[self._pixels]
+        tile_column, tile_row = (grid[self._pixels] * _TILES_PER_SIDE // camera.size).astype(int).T
+        self._tiles = tile_row * _TILES_PER_SIDE + tile_column
 
-    def homography(self, unknowns: Vector) -> NDArray[np.float64]:
+    def homography(self, unknowns: Vector) -> Matrix:
         targets = self._scale * unknowns[:8].reshape(4, 2)
-        return np.asarray(cv2.getPerspectiveTransform(self._anchors.astype("f4"), targets.astype("f4")), np.float64)
+        homography = cv2.getPerspectiveTransform(self._control_points.astype(np.float32), targets.astype(np.float32))
+        return np.asarray(homography, np.float64)
 
-    def solve(self, guess: Vector, stiffness: float) -> tuple[Vector, float]:
-        result = least_squares(
-            self._errors, guess, self._slopes, x_scale=1.0, ftol=1e-4, max_nfev=12, args=(stiffness,)
-        )
-        return result.x, result.cost
+    def solve(self, unknowns: Vector, prior: float) -> tuple[Vector, float]:
+        """Better unknowns, and their cost."""
+        fit = least_squares(self._errors, unknowns, self._jacobian, x_scale=1.0, ftol=1e-4, max_nfev=12, args=(prior,))
+        return fit.x, fit.cost
 
-    def _errors(self, unknowns: Vector, stiffness: float) -> Vector:
-        mismatch = _unit(self._frames_seen(unknowns)) - _unit(self._events_seen(unknowns))
-        return np.concatenate([mismatch.ravel(), stiffness * _unlike_a_similarity(self._anchors, unknowns[:8])])
+    def correlation(self, unknowns: Vector) -> float:
+        return float(np.sum(_unit(self._sample_frames(unknowns)) * _unit(self._sample_events(unknowns))))
 
-    def _slopes(self, unknowns: Vector, stiffness: float) -> NDArray[np.float64]:
-        """Over wide steps, since event counts change in jumps."""
+    def residual_px(self, unknowns: Vector) -> float:
+        """The residual misalignment in event pixels: the best further shift of each tile, weighted by its events."""
+        events = _unit(self._sample_events(unknowns))
+        offsets = range(-_RESIDUAL_STEPS, _RESIDUAL_STEPS + 1)
+        shifts = self._steps[0] * np.array(list(product(offsets, offsets)))
+        shifts = shifts[np.linalg.norm(shifts, axis=1) <= shifts.max()]
+        distances = np.linalg.norm(shifts, axis=1)
+        scores = []  # (shifts, tiles)
+        for shift, distance in zip(shifts, distances, strict=True):
+            frames = self._sample_frames(unknowns + np.append(np.tile(shift, 4), 0))
+            correlation = self._sum_by_tile(frames * events) / np.sqrt(self._sum_by_tile(frames * frames) + 1e-12)
+            scores.append(correlation * (1 - _SHIFT_PENALTY * distance))
+        best_distances = distances[np.argmax(scores, axis=0)]
+        return float(np.average(best_distances, weights=self._sum_by_tile(events * events) + 1e-12))
+
+    def _choose_pixels(self, undistorted: Points, unknowns: Vector) -> NDArray[np.intp]:
+        """A random sample of the event pixels that fired and that the frame camera sees."""
+        in_frames = self._to_frames(undistorted, unknowns)
+        height, width = self._frame_changes.shape[1:]
+        shared = np.all((in_frames > 0) & (in_frames < (width - 1, height - 1)), axis=1)
+        power = np.square(self._event_changes(unknowns[_DELAY_MS])).sum(axis=0).ravel() * shared
+        active = np.flatnonzero(power > _ACTIVE_POWER * power.mean())
+        require(len(active) >= _MIN_ACTIVE_PIXELS, "There are too few events in the view that the cameras share.")
+        return np.random.default_rng(0).permutation(active)[:_SAMPLED_PIXELS]
+
+    def _errors(self, unknowns: Vector, prior: float) -> Vector:
+        mismatch = _unit(self._sample_frames(unknowns)) - _unit(self._sample_events(unknowns))
+        penalty = prior * _distance_from_similarity(self._control_points, unknowns[:8].reshape(4, 2))
+        return np.concatenate([mismatch.ravel(), penalty])
+
+    def _jacobian(self, unknowns: Vector, prior: float) -> Matrix:
         changes = [
-            self._errors(unknowns + step, stiffness) - self._errors(unknowns - step, stiffness)
-            for step in np.diag(self._steps)
+            self._errors(unknowns + step, prior) - self._errors(unknowns - step, prior) for step in np.diag(self._steps)
         ]
         return np.transpose(changes) / (2 * self._steps)
 
-    def correlation(self, unknowns: Vector) -> float:
-        return float(np.sum(_unit(self._frames_seen(unknowns)) * _unit(self._events_seen(unknowns))))
+    def _to_frames(self, undistorted: Points, unknowns: Vector) -> Points:
+        """From undistorted event pixels to the pixels of the shrunk frames."""
+        in_frames = distort(project(self.homography(unknowns), undistorted), self._frames_lens)
+        return project(scaling(self._gradients.frame_shrink), in_frames)
 
-    def residual(self, unknowns: Vector) -> float:
-        """How many event pixels the tiles of the view would each still like to shift."""
-        events = _unit(self._events_seen(unknowns))
-        shifts = self._steps[0] * np.array(list(product(range(-9, 10), repeat=2)))
-        shifts = shifts[np.linalg.norm(shifts, axis=1) <= shifts.max()]
-        scores = []
-        for shift in shifts:
-            frames = self._frames_seen(unknowns + np.append(np.tile(shift, 4), 0))
-            scores.append(self._by_tile(frames * events) / np.sqrt(self._by_tile(frames * frames) + 1e-12))
-        distances = np.linalg.norm(shifts, axis=1)
-        # Along a straight edge all shifts score alike, so the smaller are slightly favoured.
-        wanted = distances[np.argmax(scores * (1 - 0.005 * distances[:, None]), axis=0)]
-        return float(np.average(wanted, weights=self._by_tile(events * events) + 1e-12))
-
-    def _landing(self, unknowns: Vector) -> Points:
-        in_frames = distort(project(self.homography(unknowns), self._ideal), self._lens)
-        return project(scaling(self._evidence.shrink), in_frames)
-
-    def _frames_seen(self, unknowns: Vector) -> NDArray[np.float32]:
-        points = self._landing(unknowns)[None]
+    def _sample_frames(self, unknowns: Vector) -> Floats:
+        """(pairs, pixels)"""
+        points = self._to_frames(self._points, unknowns)[None]
         return np.concatenate([sample(change, points, extend=False) for change in self._frame_changes])
 
-    def _events_seen(self, unknowns: Vector) -> NDArray[np.float32]:
-        planes = self._blurred(unknowns[8])
+    def _sample_events(self, unknowns: Vector) -> Floats:
+        """(pairs, pixels)"""
+        planes = self._event_changes(unknowns[_DELAY_MS])
         return np.asarray(planes.reshape(len(planes), -1)[:, self._pixels])
 
-    def _by_tile(self, values: NDArray[np.float32]) -> Vector:
+    def _band_passed_events(self, delay_ms: float) -> Floats:
+        return band_pass(self._gradients.event_changes(round(delay_ms * MILLISECOND)), self._sigma)
+
+    def _sum_by_tile(self, values: Floats) -> Vector:
         return np.asarray(np.bincount(self._tiles, values.sum(axis=0)), np.float64)
 
 
-def _unit(values: NDArray[np.float32]) -> NDArray[np.float32]:
+def _unit(values: Floats) -> Floats:
     return values / np.float32(np.linalg.norm(values) + 1e-12)
 
 
-def _unlike_a_similarity(anchors: Points, targets: Vector) -> Vector:
-    """How far the targets lie from the best similarity of the anchors, mirrored or not."""
-    source, target = anchors @ (1, 1j), targets.reshape(4, 2) @ (1, 1j)
-    source, target = source - source.mean(), target - target.mean()
-    misses = (target - s * np.vdot(s, target) / np.vdot(s, s) for s in (source, source.conj()))
-    return np.asarray(min(misses, key=lambda miss: float(np.linalg.norm(miss))).view(np.float64))
+def _distance_from_similarity(sources: Points, targets: Points) -> Vector:
+    """x and y of how far each target lies from the best similarity of the sources, mirrored or not.
+
+    With points as complex numbers, a similarity about the centroid is one multiplication.
+    """
+    source = (sources - sources.mean(axis=0)) @ (1, 1j)
+    target = (targets - targets.mean(axis=0)) @ (1, 1j)
+    errors = [target - points * np.vdot(points, target) / np.vdot(points, points) for points in (source, source.conj())]
+    smaller = min(errors, key=lambda error: float(np.linalg.norm(error)))
+    return np.asarray(smaller.view(np.float64))

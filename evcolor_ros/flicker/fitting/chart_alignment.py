@@ -5,20 +5,21 @@ from itertools import product
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, optimize
+from scipy import optimize
 
 from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.image.resample import scaling
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.estimators.features import FIRST, KNOTS
+from evcolor_ros.registration.coarse_search import VIEW_SIDE, Matrix, Overlap, SearchSpace, search_similarity
 
-Matrix = NDArray[np.float64]
-
-_COARSE, _FINE = 64, 160
-_WIDTHS = np.geomspace(0.25, 3, 36)
-"""How wide the reference may be, in widths of the view."""
-_TURNS = [quarter + slant for quarter in (0, 90, 180, 270) for slant in (0, -8, 8)]
+_FINE = 160
+_SEARCH_SPACE = SearchSpace(
+    scales=np.geomspace(0.25, 3, 36).tolist(),
+    rotations_deg=[quarter + slant for quarter in (0, 90, 180, 270) for slant in (0, -8, 8)],
+    canvas_side=3 * VIEW_SIDE,
+)
 
 
 def align(reference: Image, features: Floats, pattern: Pattern) -> tuple[Floats, NDArray[np.bool_]]:
@@ -58,36 +59,19 @@ def _tones(photo: Floats) -> Floats:
 
 
 def _search(sketch: Floats, tones: Floats) -> list[Matrix]:
-    """The few best similarities from the reference to the view. The FFT tries all shifts at once."""
-    coarsen = _COARSE / max(sketch.shape[:2])
-    view = _contrast(_resized(sketch, coarsen))
-    side = 3 * _COARSE
-    view_spectrum, window_spectrum, energy_spectrum = (
-        fft.rfft2(planes, (side, side), axes=(0, 1)).conj()
-        for planes in (view, np.ones(view.shape[:2], "f4"), np.square(view).sum(2))
-    )
-    found = []
-    for width in _WIDTHS:
-        shrink = width * _COARSE / max(tones.shape[:2])
-        small = _resized(tones, shrink)
-        small = np.dstack([_contrast(small), np.ones(small.shape[:2], "f4")])
-        for turn in _TURNS:
-            centre = np.subtract(small.shape[1::-1], 1) / 2
-            placing = np.vstack([cv2.getRotationMatrix2D(tuple(centre), turn, 1), [0, 0, 1]])
-            placing[:2, 2] += side / 2 - centre
-            placed = cv2.warpAffine(small, placing[:2], (side, side))
-            spectra = fft.rfft2(np.dstack([placed, np.square(placed[..., :3]).sum(2)]), axes=(0, 1))
-            pairs = (spectra[..., :3] * view_spectrum).sum(2), spectra[..., 3] * energy_spectrum
-            windowed = (spectra[..., i] * window_spectrum for i in (3, 4))
-            match, view_energy, overlap, energy = fft.irfft2(np.stack([*pairs, *windowed]))
-            correlation = match / np.sqrt(np.abs(view_energy * energy) + 1e3)
-            scores = np.arctanh(correlation.clip(0, 0.99)) * np.abs(overlap) ** 0.25
-            y, x = np.unravel_index(scores.argmax(), scores.shape)
-            # The correlation is circular: the view may begin off the canvas's top or left.
-            left, top = (at - side * (at > side - _COARSE // 2) for at in (x, y))
-            to_view = scaling(1 / coarsen) @ np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
-            found.append((scores[y, x], to_view @ placing @ scaling(shrink)))
-    return [similarity for _, similarity in sorted(found, key=lambda pair: -pair[0])[:2]]
+    """The two best similarities from the reference to the view."""
+
+    def prefilter(planes: Floats) -> Floats:
+        return np.stack([_contrast(plane) for plane in planes])
+
+    def significance(overlap: Overlap) -> Floats:
+        """Fisher's transform of the correlation, weighted so that a small overlap cannot win by chance."""
+        correlation = overlap.products / np.sqrt(overlap.view_energy * overlap.picture_energy + 1e3)
+        return np.arctanh(correlation.clip(0, 0.99)) * overlap.area**0.25
+
+    view, reference = np.moveaxis(sketch, 2, 0), np.moveaxis(tones, 2, 0)
+    alignments = search_similarity([view], reference, _SEARCH_SPACE, prefilter, significance)
+    return [np.linalg.inv(alignment.view_to_picture) for alignment in alignments[:2]]
 
 
 def _refine(sketch: Floats, tones: Floats, start: Matrix, rounds: int = 12) -> tuple[Matrix, float]:
