@@ -19,7 +19,7 @@ from evcolor_ros.flicker.fitting.calibrate import CalibrationScene, calibrate
 from evcolor_ros.flicker.reconstructor import Reconstructor
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
-from evcolor_ros.simulation.exact_time_sensor import SensorParams
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 PAPER_LUX = (0.4, 10.8, 21.2, 39.2)
 LAMP_LUX, SCREEN_LUX = 1000, 250

@@ -9,8 +9,8 @@ import numpy as np
 from evcolor_ros.core.image.colour import chart, to_bytes, to_srgb
 from evcolor_ros.core.stream import Item
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.simulation.exact_time_sensor import SensorParams
 from evcolor_ros.simulation.flicker_rig import AmbientLight, Scene, SimulatedRig
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It lists the optional packages that it lacks.

@@ -114,7 +114,7 @@ def flicker(scratch: Path) -> None:
 
     from evcolor_ros import Reconstructor
     from evcolor_ros.flicker.settings import FitConfig
-    from evcolor_ros.simulation.exact_time_sensor import SensorParams
+    from evcolor_ros.simulation.sensor_params import SensorParams
 
     params = SensorParams(on_threshold=0.23, off_threshold=0.23)
     calibrated(RIG, cie_samples(), FitConfig(), params=params).save(scratch / "rig.cal")

@@ -23,8 +23,8 @@ from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
 from evcolor_ros.recordings.readers.base import read_picture
 from evcolor_ros.simulation import flicker_rig
-from evcolor_ros.simulation.exact_time_sensor import SensorParams
 from evcolor_ros.simulation.fake_firmware import FakeFirmware
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 _SLICE = 50 * MILLISECOND
 

@@ -1,12 +1,11 @@
 """An event sensor under light that changes in steps, solved event by event.
 
-Colour from flicker rests on microseconds, which the fixed steps of `sensor.py` cannot give. Here each pixel
+Colour from flicker rests on microseconds, which the fixed steps of `SteppedSensor` cannot give. Here each pixel
 settles exponentially, the faster the more light it has. Past its threshold it asks to be read, and is blind
 until the readout, which sweeps the rows, gets round to it.
 """
 
 import math
-from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 _SWEEP_S = 50e-6
 """The time that the readout takes to pass over all rows when it has nothing to read."""
@@ -22,30 +22,6 @@ _NEVER = 1e9
 _LEVEL, _TARGET, _RATE, _REFERENCE, _ON, _OFF, _SPEED, _WOBBLE, _SIGN, _NOISE_DUE, _DUE = range(11)
 
 Plane = NDArray[np.float32]
-
-
-class SensorParams(NamedTuple):
-    """Light is 1 on a white surface with all three colours on. The defaults are a DAVIS346 biased for flicker."""
-
-    on_threshold: float = 0.3
-    off_threshold: float = 0.3
-    mismatch: float = 0.08
-    """The spread of the thresholds between pixels, as a fraction."""
-    threshold_jitter: float = 0.04
-    """The spread of a pixel's threshold from one event to the next."""
-    speed: float = 1500.0
-    """How fast a pixel settles, per second and unit of light."""
-    speed_mismatch: float = 0.05
-    speed_floor: float = 0.02
-    """The light that a pixel's speed in darkness is worth."""
-    fastest_s: float = 1e-4
-    """The time constant that no light can shorten."""
-    dark_level: float = 0.003
-    """The light that the dark current is worth."""
-    refractory_s: float = 1e-4
-    noise_hz: float = 0.1
-    readout_rate: float = 12e6
-    """Events per second."""
 
 
 class ExactTimeSensor:

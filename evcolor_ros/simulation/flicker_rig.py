@@ -11,7 +11,8 @@ from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.stream import Events, Image, Item, Progress, Trigger
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
-from evcolor_ros.simulation.exact_time_sensor import ExactTimeSensor, SensorParams
+from evcolor_ros.simulation.exact_time_sensor import ExactTimeSensor
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 Scene = NDArray[np.float32]
 """What each pixel receives from the red, green and blue lights and from the room, with shape (height, width, 4)."""

@@ -10,8 +10,9 @@ import torch
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Frame, Image, Item, Progress, Reset, as_rgb
 from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.simulation.sensor_params import DAYLIGHT_DAVIS, ideal_sensor
 from evcolor_ros.simulation.settings import SimConfig
-from evcolor_ros.simulation.stepped_sensor import Sensor, StepEvents, SteppedSensor
+from evcolor_ros.simulation.stepped_sensor import StepEvents, SteppedSensor
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,10 @@ Footage = Iterable[Frame | Subframe | Reset]
 
 
 def simulate_events(footage: Footage, settings: SimConfig) -> Iterator[Item]:
-    sensor = Sensor(on_threshold=settings.threshold, off_threshold=settings.threshold, noise_hz=settings.noise_hz)
-    sensor = Sensor.ideal(settings.threshold) if settings.ideal else sensor
+    sensor = DAYLIGHT_DAVIS._replace(
+        on_threshold=settings.threshold, off_threshold=settings.threshold, noise_hz=settings.noise_hz
+    )
+    sensor = ideal_sensor(settings.threshold) if settings.ideal else sensor
     random, scatter = torch.Generator().manual_seed(settings.seed), np.random.default_rng(settings.seed)
     pixels, before, shape = None, 0, None
     for view in footage:

@@ -5,16 +5,17 @@ from support.streams import MS, Drive, psnr, rows
 
 from evcolor_ros import Synthesizer, open_recording
 from evcolor_ros.recordings.writers.frames import open_frames
+from evcolor_ros.simulation.sensor_params import ideal_sensor
 from evcolor_ros.simulation.settings import SimConfig
-from evcolor_ros.simulation.stepped_sensor import Sensor, SteppedSensor
+from evcolor_ros.simulation.stepped_sensor import SteppedSensor
 
-IDEAL = {"mismatch": 0, "dark_level": 0, "bandwidth_hz": 1e6, "refractory_s": 0, "noise_hz": 0, "hot_share": 0}
+IDEAL = ideal_sensor(0.2)._replace(dark_level=0)
 
 
 def watch(start, end, seconds=0.1, **faults):
     """Each pixel's signed signal and its number of noise events, as the light sweeps from `start` to `end`."""
     light = [torch.full((50, 50), float(level)) for level in np.geomspace(start, end, 21)]
-    pixels = SteppedSensor(Sensor(**{**IDEAL, **faults}), light[0], torch.Generator().manual_seed(0))
+    pixels = SteppedSensor(IDEAL._replace(**faults), light[0], torch.Generator().manual_seed(0))
     steps = [pixels.advance(level, seconds / 20) for level in light[1:]]
     return sum(step.signal for step in steps), sum(step.noise.abs() for step in steps)
 
@@ -44,7 +45,7 @@ def test_noise_has_its_rate_and_hot_pixels_stand_out():
 
 
 def test_the_readout_limit_loses_the_excess():
-    assert watch(0.01, 1, readout_hz=100_000)[0].sum() == pytest.approx(10_000, rel=0.05)
+    assert watch(0.01, 1, readout_rate=100_000)[0].sum() == pytest.approx(10_000, rel=0.05)
 
 
 def test_the_drive_is_seeded():

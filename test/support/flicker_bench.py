@@ -8,8 +8,8 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.image.colour import chart
 from evcolor_ros.devices.light.pattern import DARK, Pattern
 from evcolor_ros.recordings.writers.rosbag import open_bag
-from evcolor_ros.simulation.exact_time_sensor import SensorParams
 from evcolor_ros.simulation.flicker_rig import AmbientLight, SimulatedRig, scene_of
+from evcolor_ros.simulation.sensor_params import SensorParams
 from support.streams import EPOCH
 
 SIZE = (96, 64)

@@ -14,8 +14,8 @@ from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.estimators.features import FIRST, FIRST_WAIT, KNOTS, Features, features_of
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
-from evcolor_ros.simulation.exact_time_sensor import SensorParams
 from evcolor_ros.simulation.flicker_rig import TYPICAL_LEDS, AmbientLight, SimulatedRig
+from evcolor_ros.simulation.sensor_params import SensorParams
 
 _ROWS = 64
 _WARM_UP = SECOND // 4

@@ -3,11 +3,14 @@
 Time here is in seconds, with the key-frame at 0.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, one_hot
 
-from evcolor_ros.simulation.stepped_sensor import Sensor, SteppedSensor
+from evcolor_ros.simulation.sensor_params import SensorParams
+from evcolor_ros.simulation.stepped_sensor import SteppedSensor
 from evcolor_ros.synthesis.models.image_ops import luma
 from evcolor_ros.training.data.random_scene import Scenes
 from evcolor_ros.training.data.sampler import BatchSampler
@@ -97,13 +100,13 @@ class RandomCamera:
         spectrum = plain.lerp(mosaic, colour * draw.chance(0.12, 1, 1, 1))
         return spectrum / spectrum.sum(1, keepdim=True)
 
-    def _sensor(self) -> Sensor:
+    def _sensor(self) -> SensorParams:
         draw = self._draw
         threshold = 0.22 * draw.normal(0.5, 1, 1).clamp(-1.3, 1.3).exp()
         imbalance = draw.normal(0.2, 1, 1) + draw.chance(0.07, 1, 1) * draw.normal(2, 1, 1)
         limited = draw.chance(0.2, 1, 1) > 0
         pixels_per_interval = self._size**2 / self._interval[:, None, None]
-        return Sensor(
+        per_sensor: dict[str, Any] = dict(  # noqa: C408
             on_threshold=threshold * imbalance.relu().exp(),
             off_threshold=threshold * (-imbalance).relu().exp(),
             mismatch=draw.log_uniform(0.03, 0.3, 1, 1),
@@ -114,8 +117,9 @@ class RandomCamera:
             noise_on_share=draw.uniform(0.35, 1, 1, 1),
             hot_share=draw.chance(0.6, 1, 1) * draw.log_uniform(5e-5, 3e-3, 1, 1),
             hot_hz=draw.log_uniform(20, 1000, 1, 1),
-            readout_hz=torch.where(limited, draw.log_uniform(1, 10, 1, 1) * pixels_per_interval, 1e12),
+            readout_rate=torch.where(limited, draw.log_uniform(1, 10, 1, 1) * pixels_per_interval, 1e12),
         )
+        return SensorParams(**per_sensor)
 
     def _working_pixels(self) -> Tensor:
         """Events rectified into another camera's view leave a lattice of pixels that never fire."""
