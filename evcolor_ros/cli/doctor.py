@@ -1,5 +1,4 @@
 import sys
-import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -78,16 +77,15 @@ def _camera() -> str:
 def _light(port: str | None, name: LightName) -> str:
     from serial.tools.list_ports import comports
 
-    from evcolor_ros.devices.light.base import LightUnavailable, open_light
+    from evcolor_ros.devices.light.base import open_light
 
     if port is None:
         usb = ", ".join(found.device for found in comports() if found.vid) or "none"
         raise _Absent(f"To check a light, name it with --port. USB serial ports: {usb}.")
     light = open_light(LightSettings(name, port))
     try:
-        light.connect(threading.Event())
-    except LightUnavailable as why:
-        raise InputError(str(why)) from why
+        while not light.connect():
+            pass  # The board is booting, and each attempt waits for its answer.
     finally:
         light.close()
     return f"Our firmware answers on {port}." if name == "arduino" else f"{port} opens. Such a light need not answer."

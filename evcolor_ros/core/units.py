@@ -2,5 +2,6 @@
 
 Nanoseconds = int
 
+MICROSECOND = 1_000
 MILLISECOND = 1_000_000
 SECOND = 1_000_000_000

@@ -17,7 +17,7 @@ from evcolor_ros.core.image.colour import COLOR_CHECKER, chart, to_bytes, to_lin
 from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Frame, Image, Item, Progress, Trigger, as_rgb
 from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.devices.light.pattern import Colour
+from evcolor_ros.devices.light.pattern import DARK, Colour
 from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
 from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
@@ -58,7 +58,7 @@ class Stage(EvcolorNode):
         self._board = FakeFirmware()
         settings.port.symlink_to(self._board.port)
         self.resources.callback(settings.port.unlink)
-        self.work(lambda: self._board.serve(lambda: not stop.is_set()))
+        self.work(lambda: self._board.serve(stop))
         self.work(self._run)
 
     def status(self) -> Status:
@@ -71,7 +71,7 @@ class Stage(EvcolorNode):
             flicker_rig.scene_of(self._picture), SensorParams(), room, np.random.default_rng(0), t
         )
         while not self.stop.is_set():
-            colour, length, sync = self._board.next_step(idle=_SLICE)
+            colour, length, sync = self._board.next_step() or (DARK, _SLICE, False)
             if sync:
                 self._outputs.send(self._encoder.feed(Trigger(t, rising=True)))
             for end in (*range(t + _SLICE, t + length, _SLICE), t + length):

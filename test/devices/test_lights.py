@@ -1,11 +1,15 @@
 """Each light against the nearest thing to hardware: our firmware in simavr, Adalight on a pty, SDL's dummy screen."""
 
+import json
 import os
+import re
+import select
 import shutil
 import signal
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +18,16 @@ import serial
 from support import PROJECT
 from support.flicker_bench import FAST
 
-from evcolor_ros import InputError
+from evcolor_ros.devices.light.adalight import Adalight
+from evcolor_ros.devices.light.arduino import Arduino
 from evcolor_ros.devices.light.base import LightUnavailable
+from evcolor_ros.devices.light.controller import LightController, LightState
 from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.devices.light.serial_port import Adalight, Arduino
 from evcolor_ros.devices.light.settings import LightSettings
 
 MEDIUM = Pattern.load("medium")
+BLACK = bytes(9)
+WLED_TIMEOUT_S = 2.5
 
 
 class Board:
@@ -58,7 +65,7 @@ def build(tmp_path_factory):
         pytest.skip("needs gcc-avr, avr-libc, arduino-core-avr, libsimavr-dev and libelf-dev")
     folder = tmp_path_factory.mktemp("firmware")
     subprocess.run(["make", "-sC", PROJECT / "firmware", f"OUT={folder}"], check=True)
-    harness = PROJECT / "test/simavr_board.c"
+    harness = PROJECT / "test/support/simavr_board.c"
     subprocess.run(["cc", "-O2", harness, "-o", folder / "board", "-lsimavr", "-lelf", "-lutil"], check=True)
     return folder
 
@@ -70,9 +77,31 @@ def board(build):
     board.child.kill()
 
 
+@contextmanager
+def driving(light):
+    """A controller for the light, running in a thread."""
+    controller = LightController(light)
+    exiting = threading.Event()
+    thread = threading.Thread(target=controller.run, args=(exiting,))
+    thread.start()
+    try:
+        yield controller
+    finally:
+        exiting.set()
+        thread.join()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def play(light, pattern, seconds):
-    light.connect(threading.Event())
-    return light.play(pattern, seconds, threading.Event(), lambda: None)
+    with driving(light) as controller:
+        controller.start(pattern, seconds).result(60)
+        wait_until(lambda: controller.status.state is LightState.DARK)
 
 
 def controller(ros, port, **parameters):
@@ -120,6 +149,16 @@ def test_the_light_goes_dark_when_the_whole_graph_is_killed(ros, board):
     assert not board.is_lit()
 
 
+def test_a_stop_cancels_a_start_that_waits_for_the_light(ros, board, tmp_path):
+    port = tmp_path / "light"
+    node = ros.run("flicker_controller", port=port, start="true")
+    assert ros.call("/evcolor/light/stop")[0]
+    port.symlink_to(board.port)
+    ros.until(lambda: "The light is dark. Start it" in node.output or board.is_lit())
+    board.run_for(300)
+    assert not len(board.edges("rgbs", 1))
+
+
 def test_a_start_ends_by_itself(ros, board):
     controller(ros, board.port, duration=0.5)
     assert ros.call("/evcolor/light/start")[0]
@@ -138,7 +177,7 @@ def test_the_firmware_dims_above_20_khz(board):
 @pytest.mark.parametrize("garbage", [b"step 40 1 1 1 5000\n", b"step 0 300 0 0 5000\n", b"\xff" * 60 + b"\n"])
 def test_the_firmware_goes_dark_on_a_garbled_line(board, garbage):
     light = Arduino(LightSettings(port=board.port))
-    light.connect(threading.Event())
+    wait_until(light.connect)
     light.close()
     with serial.Serial(board.port, timeout=5) as port:
         for line, reply, lit in (
@@ -152,31 +191,62 @@ def test_the_firmware_goes_dark_on_a_garbled_line(board, garbage):
             assert board.is_lit() == lit
 
 
+class AdalightDevice:
+    """The far end of a pty. It notes each frame of three LEDs and each JSON message, and answers `v` if it is WLED."""
+
+    def __init__(self, is_wled):
+        self._device_end, host_end = os.openpty()
+        self.settings = LightSettings("adalight", os.ttyname(host_end), leds=3)
+        self.frames, self.frame_times, self.messages = [], [], []
+        self._greeting = b"WLED 2607201\r\n" if is_wled else b"Ada\n"
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        received = b""
+        while select.select([self._device_end], [], [], 60)[0]:
+            received += os.read(self._device_end, 4096)
+            while match := re.match(rb"Ada\x00\x02\x57(.{9})|(\{.*?\}\})|v", received, re.DOTALL):
+                received = received[match.end() :]
+                if match[1]:
+                    self.frames.append(match[1])
+                    self.frame_times.append(time.monotonic())
+                elif match[2]:
+                    self.messages.append(json.loads(match[2]))
+                else:
+                    os.write(self._device_end, self._greeting)
+
+
 def test_adalight_gets_each_colour_for_each_led_and_ends_dark():
-    ours, theirs = os.openpty()
-    threading.Timer(0.5, os.write, (ours, b"Ada\n")).start()
-    play(Adalight(LightSettings("adalight", os.ttyname(theirs), leds=3)), MEDIUM, 1.5)
-    os.write(theirs, b"end")  # A pty hands its bytes over late, so one read may miss the last of them.
-    sent = b""
-    while not sent.endswith(b"end"):
-        sent += os.read(ours, 4096)
-    frames = sent.removesuffix(b"end").rpartition(b"v")[2].split(b"Ada\x00\x02\x57")[1:]
+    device = AdalightDevice(is_wled=False)
+    play(Adalight(device.settings), MEDIUM, 1.5)
+    wait_until(lambda: len(set(device.frames)) > 1 and device.frames[-1] == BLACK)
     colours = [bytes(colour) * 3 for colour in ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255))]
-    assert set(frames[:-1]) == set(colours)  # Not their order: a busy host skips a step to stay in time.
-    assert frames[-1] == bytes(9)
+    assert set(device.frames) == {*colours, BLACK}  # Not their order: a busy host skips a step to stay in time.
+    assert not device.messages
+
+
+def test_wled_never_gets_back_to_its_own_effect():
+    device = AdalightDevice(is_wled=True)
+    with driving(Adalight(device.settings)) as controller:
+        controller.start(MEDIUM).result(60)
+        controller.stop().result(60)
+        stopped_at = time.monotonic()
+        wait_until(lambda: device.frame_times[-1] > stopped_at + WLED_TIMEOUT_S)
+        assert set(device.frames[-2:]) == {BLACK}
+    assert np.diff(device.frame_times).max() < WLED_TIMEOUT_S
+    assert [message["on"] for message in device.messages] == [False]  # For when the frames end.
 
 
 @pytest.mark.parametrize(
     ("leds", "pattern", "cause"), [(1, FAST, "40 ms"), (300, MEDIUM, "157 ms"), (1, Pattern.load("paper"), "PWM")]
 )
 def test_adalight_refuses_what_it_cannot_play(leds, pattern, cause):
-    with pytest.raises(InputError, match=cause):
-        Adalight(LightSettings("adalight", "unopened", leds=leds)).play(pattern, 1, threading.Event(), lambda: None)
+    assert cause in Adalight(LightSettings("adalight", "unopened", leds=leds)).why_unplayable(pattern)
 
 
 def test_a_missing_port_is_named(tmp_path):
     with pytest.raises(LightUnavailable, match="nothing"):
-        Arduino(LightSettings(port=str(tmp_path / "nothing"))).connect(threading.Event())
+        Arduino(LightSettings(port=str(tmp_path / "nothing"))).connect()
 
 
 def test_any_key_stops_the_screen_light(monkeypatch):
@@ -192,6 +262,6 @@ def test_any_key_stops_the_screen_light(monkeypatch):
             pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=pygame.K_x))
 
     monkeypatch.setattr(pygame.display, "flip", flip)
-    assert play(Screen(), Pattern.load("slow"), 30)
+    play(Screen(), Pattern.load("slow"), 3600)
     assert list(dict.fromkeys(shown)) == [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
     assert not pygame.display.get_init()

@@ -1,9 +1,7 @@
-"""What every light provides. A light is dark except during `play`."""
+"""What every light's driver provides. `LightController` decides when a driver is called, and is its only caller."""
 
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
@@ -11,88 +9,103 @@ from evcolor_ros.devices.light.pattern import DARK, Colour, Pattern
 from evcolor_ros.devices.light.settings import LightSettings
 
 
-class LightUnavailable(Exception):
-    """Says why. Trying again later may work."""
+class LightUnavailable(InputError):
+    """The light cannot be reached, or does not answer as it should. Connecting again later may work."""
 
 
-class StoppedByHand(Exception):
-    pass
+class StoppedAtLight(Exception):
+    """Someone stopped the light at the device itself, such as with a key."""
 
 
 class Light(ABC):
+    """A driver. Each method returns within a second or two, and all but `close` may raise LightUnavailable."""
+
     name: str
     shortest_step: Nanoseconds
-    dims_cleanly: bool
-    """Whether a level between off and on is steady to an event camera."""
+    dims_without_flicker: bool
+    """Whether a level between off and on looks steady to an event camera."""
 
-    def why_not(self, pattern: Pattern) -> str | None:
+    def why_unplayable(self, pattern: Pattern) -> str | None:
+        """The reason that this light cannot play the pattern, or None if it can."""
         if min(pattern.durations) < self.shortest_step:
             shortest = self.shortest_step / MILLISECOND
             return f"The {self.name} light needs steps of at least {shortest:.0f} ms, so it cannot play {pattern.name}."
-        if pattern.dims and not self.dims_cleanly:
+        if pattern.needs_dimming and not self.dims_without_flicker:
             return f"The {self.name} light cannot play {pattern.name}: it dims by slow PWM, which floods the camera."
         return None
 
-    def play(self, pattern: Pattern, seconds: float, stop: threading.Event, lit: Callable[[], None]) -> bool:
-        """Call `lit` once the light is on. Go dark when the time is up or `stop` is set.
-
-        Return whether someone stopped it at the light itself.
-        """
-        if why := self.why_not(pattern):
-            raise InputError(why)
-        try:
-            self._play(pattern, seconds, stop, lit)
-        except StoppedByHand:
-            return True
-        finally:
-            self._darken()
-        return False
+    @abstractmethod
+    def connect(self) -> bool:
+        """Return True once the light is ready and dark. While the device boots, return False: call again."""
 
     @abstractmethod
-    def connect(self, stop: threading.Event) -> None:
-        """Get ready to play, unless that is so already. Raises LightUnavailable."""
+    def play(self, pattern: Pattern) -> None:
+        """Begin to repeat the pattern, from its first step."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def darken(self) -> None:
+        """Turn the light off, and stay connected."""
 
     @abstractmethod
-    def _play(self, pattern: Pattern, seconds: float, stop: threading.Event, lit: Callable[[], None]) -> None: ...
+    def update(self) -> float:
+        """Keep the light playing, or dark. Return the seconds until the next call is due. May raise StoppedAtLight."""
 
     @abstractmethod
-    def _darken(self) -> None: ...
+    def close(self) -> None:
+        """Release the device. `connect` may be called again afterwards."""
 
 
 class HostTimedLight(Light):
-    """A light that only shows what it is sent. The host's scheduler then shifts each step by a millisecond or so."""
+    """A light that only shows the colour it is sent. The host's scheduler shifts each step by a millisecond or so."""
+
+    refresh_period_s: float
+    """The colour is sent again after this long, even if it has not changed."""
+
+    def __init__(self) -> None:
+        self._pattern: Pattern | None = None
+        self._started_at = 0.0
 
     @abstractmethod
     def _show(self, colour: Colour) -> None: ...
 
-    def _wait(self, seconds: float, stop: threading.Event) -> None:
-        stop.wait(seconds)
+    def play(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+        self._started_at = time.monotonic()
+        self._show(pattern.colours[0])
 
-    def _play(self, pattern: Pattern, seconds: float, stop: threading.Event, lit: Callable[[], None]) -> None:
-        start = time.monotonic()
-        lit()
-        while not stop.is_set() and (now := time.monotonic() - start) < seconds:
-            number = pattern.step_at(int(now * SECOND))
-            self._show(pattern.colours[number % len(pattern)])
-            self._wait(start + min(pattern.start_of(number + 1) / SECOND, seconds) - time.monotonic(), stop)
-
-    def _darken(self) -> None:
+    def darken(self) -> None:
+        self._pattern = None
         self._show(DARK)
+
+    def update(self) -> float:
+        if self._pattern is None:
+            self.darken()
+            return self.refresh_period_s
+        # The step follows from the time, so a late call skips a step and the pattern keeps its phase.
+        step = self._pattern.step_at(self._elapsed())
+        self._show(self._pattern.colours[step % len(self._pattern)])
+        until_next_step = (self._pattern.start_of(step + 1) - self._elapsed()) / SECOND
+        return min(float(until_next_step), self.refresh_period_s)
+
+    def _elapsed(self) -> Nanoseconds:
+        return int((time.monotonic() - self._started_at) * SECOND)
 
 
 def open_light(settings: LightSettings) -> Light:
-    """The driver that the settings name. Only that one is imported, as each needs a library of its own."""
+    """The driver that the settings name. Only that one is imported, as the screen's needs an optional library."""
     if settings.light == "screen":
         from evcolor_ros.devices.light.screen import Screen
 
         return Screen()
-    from evcolor_ros.devices.light.serial_port import Adalight, Arduino
+    if settings.light == "adalight":
+        from evcolor_ros.devices.light.adalight import Adalight
 
-    return Arduino(settings) if settings.light == "arduino" else Adalight(settings)
+        return Adalight(settings)
+    from evcolor_ros.devices.light.arduino import Arduino
+
+    return Arduino(settings)
 
 
-def levels(colour: Colour) -> list[int]:
+def byte_levels(colour: Colour) -> list[int]:
+    """Red, green and blue from 0 to 255, linear in light."""
     return [round(255 * level) for level in colour]

@@ -69,7 +69,7 @@ class Pattern:
         return sum(self.durations)
 
     @property
-    def dims(self) -> bool:
+    def needs_dimming(self) -> bool:
         return any(0 < level < 1 for rgb in self.colours for level in rgb)
 
     @property
