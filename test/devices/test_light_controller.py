@@ -1,11 +1,10 @@
 """The light's state machine, against a driver and a clock of the test's own."""
 
 import math
+import random
 import threading
 
 import pytest
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
 from evcolor_ros import InputError
 from evcolor_ros.devices.light.base import Light, LightUnavailable, StoppedAtLight
@@ -111,16 +110,23 @@ class Permission:
         assert bench.light.showing is None or bench.now < self._ends_at
 
 
-ACTIONS = ["start", "stop", "hold", "change", "plug", "unplug", "error", "key", 0.2, 1.0, START_S, FIRST_CONNECTION_S]
+ACTIONS = ["start", "stop", "hold", "change", "plug", "unplug", "error", "key", 0.2, 1.0, 4.0, FIRST_CONNECTION_S]
+"""A number is so many seconds of waiting."""
+WEIGHTS = [3, 1, 2, 1, 2, 1, 1, 1, 2, 4, 2, 0.5]
 
 
-@settings(max_examples=400)
-@given(st.booleans(), st.lists(st.sampled_from(ACTIONS), max_size=25))
-@example(False, ["start", "stop", "plug", 1.0])
-@example(False, ["start", FIRST_CONNECTION_S, "plug", 1.0])
-@example(True, ["start", "unplug", 0.2, "start", "plug", 1.0])
-@example(True, ["start", 1.0, 1.0, 1.0, 1.0, "hold", 1.0, 1.0])
-def test_the_light_is_lit_only_under_a_start_that_nothing_has_ended(plugged_in, actions):
+def test_the_light_is_lit_only_under_a_start_that_nothing_has_ended():
+    for seed in range(3000):
+        generator = random.Random(seed)
+        plugged_in = generator.random() < 0.5
+        actions = generator.choices(ACTIONS, WEIGHTS, k=20)
+        try:
+            check_actions(plugged_in, actions)
+        except AssertionError as error:
+            raise AssertionError(f"With {plugged_in=}: {actions}") from error
+
+
+def check_actions(plugged_in, actions):
     bench = Bench(plugged_in)
     light, controller = bench.light, bench.controller
     permission = Permission(bench)

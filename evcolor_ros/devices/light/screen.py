@@ -33,7 +33,7 @@ class Screen(HostTimedLight):
         with _reporting_failure():
             if not pygame.display.get_init():
                 pygame.display.init()
-                pygame.display.set_mode(flags=pygame.FULLSCREEN)
+                self._window = pygame.display.set_mode(flags=pygame.FULLSCREEN)
                 pygame.mouse.set_visible(False)
             super().play(pattern)
 
@@ -55,7 +55,7 @@ class Screen(HostTimedLight):
         if colour == self._shown:
             return
         srgb = to_bytes(to_srgb(np.array(colour)))  # A pattern's levels are linear in light.
-        pygame.display.get_surface().fill(srgb.tolist())
+        self._window.fill(srgb.tolist())
         pygame.display.flip()
         self._shown = colour
 
