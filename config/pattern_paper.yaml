@@ -1,4 +1,5 @@
-# The nine flashes of Cohen et al.: three colours at three intensities, at 3 Hz.
+# After Cohen et al.: nine flashes, three colours at three intensities, at 3 Hz.
+# The levels, their order and the darkness between flashes are our own choices.
 version: 1
 steps:
   - {rgb: [1, 0, 0], ms: 166}

@@ -1,4 +1,4 @@
-"""The colours that a light steps through, again and again."""
+"""A pattern: the colours that a light steps through in each cycle, and for how long."""
 
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -14,14 +14,17 @@ from evcolor_ros.core.files.versioned import require_version
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
 SHIPPED = ("fast", "medium", "slow", "paper")
-"""Fastest first."""
-MAX_STEPS = 32
+"""The names of the patterns in config/, fastest first."""
+MIN_STEPS = 4  # With fewer, the changes in a cycle cannot tell three colours apart.
+MAX_STEPS = 32  # What the firmware has room for.
 MAX_PERIOD = 10 * SECOND
 
 Colour = tuple[float, float, float]
+"""Red, green and blue from 0 to 1, linear in light."""
 DARK: Colour = (0.0, 0.0, 0.0)
 
 _FORMAT = "evcolor pattern"
+_VERSION = 1
 _MAX_FILE_BYTES = 64_000
 
 
@@ -33,17 +36,22 @@ class Pattern:
 
     @classmethod
     def load(cls, source: Path | str) -> "Pattern":
-        """A YAML file, or the name of a shipped pattern."""
-        shipped = str(source) in SHIPPED
-        path = Path(str(files("evcolor_ros") / "config" / f"pattern_{source}.yaml") if shipped else source).expanduser()
+        """Read a YAML file, or the shipped pattern of this name."""
+        if str(source) in SHIPPED:
+            name = str(source)
+            path = Path(str(files("evcolor_ros") / "config" / f"pattern_{name}.yaml"))
+        else:
+            path = Path(source).expanduser()
+            name = path.name
         require(path.is_file(), f"The pattern {source} is neither a file nor one of {', '.join(SHIPPED)}.")
         require(path.stat().st_size <= _MAX_FILE_BYTES, f"{path} is too large to be a pattern.")
         try:
             saved = yaml.safe_load(path.read_bytes())
-            require_version(path, {"format": _FORMAT, "version": 1, **saved}, _FORMAT, 1)
-            return cls.of(saved["steps"], str(source) if shipped else path.name)
+            require_version(path, {"format": _FORMAT, "version": 1, **saved}, _FORMAT, _VERSION)
+            return cls.of(saved["steps"], name)
         except InputError as error:
-            raise InputError(f"{path}: {str(error).removeprefix(str(path)).strip()}") from error
+            reason = str(error).removeprefix(str(path)).strip()
+            raise InputError(f"{path}: {reason}") from error
         except (yaml.YAMLError, KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{path} is not of the form `steps: [{{rgb: [1, 0, 0], ms: 24}}, ...]`: {error}"
@@ -51,15 +59,27 @@ class Pattern:
 
     @classmethod
     def of(cls, steps: list[dict[str, Any]], name: str = "custom") -> "Pattern":
-        colours = tuple((float(r), float(g), float(b)) for r, g, b in (step["rgb"] for step in steps))
-        pattern = cls(colours, tuple(round(float(step["ms"]) * MILLISECOND) for step in steps), name)
+        """The pattern with these `steps`. One that colour cannot be recovered from is refused."""
+        colours = []
+        durations = []
+        for step in steps:
+            red, green, blue = step["rgb"]
+            colours.append((float(red), float(green), float(blue)))
+            durations.append(round(float(step["ms"]) * MILLISECOND))
+        pattern = cls(tuple(colours), tuple(durations), name)
         pattern._require_usable()
         return pattern
 
     @property
     def steps(self) -> list[dict[str, Any]]:
-        """As the YAML file has them."""
-        return [{"rgb": list(rgb), "ms": t / MILLISECOND} for rgb, t in zip(self.colours, self.durations, strict=True)]
+        """The steps as a YAML file has them: `{"rgb": [1, 0, 0], "ms": 24}`."""
+        return [
+            {"rgb": list(colour), "ms": duration / MILLISECOND}
+            for colour, duration in zip(self.colours, self.durations, strict=True)
+        ]
+
+    def to_yaml(self) -> str:
+        return str(yaml.safe_dump({"version": _VERSION, "steps": self.steps}))
 
     def __len__(self) -> int:
         return len(self.colours)
@@ -70,39 +90,51 @@ class Pattern:
 
     @property
     def needs_dimming(self) -> bool:
-        return any(0 < level < 1 for rgb in self.colours for level in rgb)
+        """Whether any level lies between off and on."""
+        return any(0 < level < 1 for colour in self.colours for level in colour)
 
     @property
     def rising(self) -> NDArray[np.bool_]:
-        """The steps that brighten every scene, whatever its colours."""
-        return (self._changes.min(1) >= 0) & (self._changes.max(1) > 0)
+        """For each step, whether it adds light and takes none away. Such a step brightens a scene of any colour."""
+        changes = self._level_changes
+        return (changes >= 0).all(axis=1) & (changes > 0).any(axis=1)
 
     @property
     def falling(self) -> NDArray[np.bool_]:
-        return (self._changes.max(1) <= 0) & (self._changes.min(1) < 0)
+        """For each step, whether it takes light away and adds none."""
+        changes = self._level_changes
+        return (changes <= 0).all(axis=1) & (changes < 0).any(axis=1)
 
     def start_of(self, number: Any) -> Any:
-        """When a step begins, counting steps and time from the start of one cycle through any before or after."""
+        """When the step of this number, or each in an array of numbers, begins.
+
+        Step 0 begins at time 0, and the numbers run on through later cycles and back through earlier ones.
+        """
         cycle, step = np.divmod(number, len(self))
         return cycle * self.period + np.cumsum((0, *self.durations))[step]
 
     def step_at(self, t: Nanoseconds) -> int:
         """The number of the step that is lit at `t`: the inverse of `start_of`."""
-        cycle, within = divmod(t, self.period)
-        return int(cycle * len(self) + np.cumsum(self.durations).searchsorted(within, "right"))
+        cycle, time_in_cycle = divmod(t, self.period)
+        step = np.cumsum(self.durations).searchsorted(time_in_cycle, "right")
+        return int(cycle * len(self) + step)
+
+    @property
+    def _level_changes(self) -> NDArray[np.float64]:
+        """Each step's levels less those of the step before, with shape (steps, 3)."""
+        return np.array(self.colours) - np.roll(self.colours, 1, axis=0)
 
     def _require_usable(self) -> None:
-        require(4 <= len(self) <= MAX_STEPS, f"A pattern has 4 to {MAX_STEPS} steps, not {len(self)}.")
-        require(all(0 <= level <= 1 for rgb in self.colours for level in rgb), "Each rgb level runs from 0 to 1.")
+        require(
+            MIN_STEPS <= len(self) <= MAX_STEPS, f"A pattern has {MIN_STEPS} to {MAX_STEPS} steps, not {len(self)}."
+        )
+        require(all(0 <= level <= 1 for colour in self.colours for level in colour), "Each rgb level runs from 0 to 1.")
         require(
             min(self.durations) >= MILLISECOND and self.period <= MAX_PERIOD,
             f"A step lasts at least 1 ms, and a whole pattern at most {MAX_PERIOD // SECOND} s.",
         )
         require(
-            np.linalg.matrix_rank(self._changes) == 3, "The steps must vary red, green and blue apart from each other."
+            np.linalg.matrix_rank(self._level_changes) == 3,
+            "The steps must vary red, green and blue apart from each other.",
         )
         require(self.rising.any(), "One step must add light and take none away, so that its phase can be found.")
-
-    @property
-    def _changes(self) -> NDArray[np.float64]:
-        return np.array(self.colours) - np.roll(self.colours, 1, axis=0)
