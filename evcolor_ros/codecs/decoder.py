@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from evcolor_ros.codecs.camera_info import decode_camera_info
 from evcolor_ros.codecs.event_array import EVENT_ARRAYS, decode_event_array
 from evcolor_ros.codecs.event_cloud import decode_cloud
 from evcolor_ros.codecs.event_frame import EventFrameDecoder
 from evcolor_ros.codecs.event_packet import EventPacketDecoder
-from evcolor_ros.codecs.image import decode_camera_info, decode_image
+from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet, deserialize, stamp_of
 from evcolor_ros.codecs.topic_selection import Topics
 from evcolor_ros.core.image.bit_depth import BitDepth

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from evcolor_ros.codecs.camera_info import encode_camera_info
 from evcolor_ros.codecs.event_cloud import encode_cloud
 from evcolor_ros.codecs.event_packet import encode_packet
-from evcolor_ros.codecs.image import encode_camera_info, encode_image
+from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import (
     CAMERA_INFO,
     CLOUD,

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, build, deserialize, serialize, stamp_of
+from evcolor_ros.codecs.camera_info import encode_camera_info  # noqa: F401 (the player still imports it from here)
+from evcolor_ros.codecs.messages import COMPRESSED_IMAGE, IMAGE, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Frame, Image, Intrinsics, require_size
@@ -156,25 +157,3 @@ def _convert(image: Image, conversion: int | None) -> Image:
     if conversion is None:
         return np.ascontiguousarray(image)
     return np.asarray(cv2.cvtColor(image, conversion), np.uint8)
-
-
-def decode_camera_info(raw: bytes, ros1: bool) -> tuple[tuple[int, int], Intrinsics]:
-    info = deserialize(raw, CAMERA_INFO, ros1)
-    d, k, r, p = (tuple(getattr(info, name).tolist()) for name in ("DKRP" if ros1 else "dkrp"))
-    return (info.width, info.height), Intrinsics(info.distortion_model, d, k, r, p)
-
-
-def encode_camera_info(size: tuple[int, int], t: Nanoseconds, frame_id: str, intrinsics: Intrinsics) -> bytes:
-    left, top, width, height = intrinsics.roi
-    return serialize(
-        CAMERA_INFO,
-        t,
-        frame_id,
-        width=size[0],
-        height=size[1],
-        distortion_model=intrinsics.distortion_model,
-        binning_x=0,
-        binning_y=0,
-        roi=build("sensor_msgs/msg/RegionOfInterest", left, top, height, width, False),
-        **{name: np.array(getattr(intrinsics, name), np.float64) for name in "dkrp"},
-    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.units import Nanoseconds
@@ -100,8 +100,17 @@ class Intrinsics:
     k: tuple[float, ...] = (0.0,) * 9
     r: tuple[float, ...] = (0.0,) * 9
     p: tuple[float, ...] = (0.0,) * 12
-    roi: tuple[int, int, int, int] = (0, 0, 0, 0)
-    """Left, top, width and height."""
+
+    @classmethod
+    def from_matrices(
+        cls, distortion_model: str, d: ArrayLike, k: ArrayLike, r: ArrayLike, p: ArrayLike
+    ) -> "Intrinsics":
+        """`k` and `r` are 3x3 and `p` is 3x4, as matrices or row by row."""
+
+        def flatten(values: ArrayLike, count: int) -> tuple[float, ...]:
+            return tuple(np.array(values, float).reshape(count).tolist())
+
+        return cls(distortion_model, flatten(d, -1), flatten(k, 9), flatten(r, 9), flatten(p, 12))
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,8 +131,7 @@ class Pipeline:
     def _shot(self, t: Nanoseconds, keyframe: Frame) -> OutputFrame:
         self.counts["frames"] += 1
         start, finish = time.perf_counter(), self.synthesizer.prepare(t)
-        described = replace(keyframe, intrinsics=replace(keyframe.intrinsics, roi=self.synthesizer.roi))
-        shot = OutputFrame(t, described, self._settings.tolerance, finish, time.perf_counter() - start)
+        shot = OutputFrame(t, keyframe, self._settings.tolerance, finish, time.perf_counter() - start)
         self._needy |= self._settings.on_demand and keyframe is self._keyframes[-1] and shot.needs_keyframe
         return shot
 

@@ -119,7 +119,7 @@ def test_an_rgb_topic_from_another_process_gives_colour(ros, drive, tmp_path):
     shown = frames[-20:]
     assert psnr([picture(frame) for frame in shown], [truth[stamp(frame) // (50 * MS)].image for frame in shown]) > 26
     roi = infos[-1].roi
-    assert (infos[-1].width, roi.x_offset, roi.y_offset, roi.width, roi.height) == (300, 20, 10, 256, 192)
+    assert (infos[-1].width, roi.x_offset, roi.y_offset, roi.width, roi.height) == (300, 0, 0, 0, 0)
 
 
 def test_a_rig_can_be_recorded_for_registration(ros, drive, tmp_path, evcolor):
