@@ -10,6 +10,11 @@ from evcolor_ros.core.stream import Image
 BLACK_LEVEL = 0.05
 """Added to a picture, from 0 to 1, before its logarithm is taken."""
 
+LUMA_RED = np.float32(0.299)
+LUMA_GREEN = np.float32(0.587)
+LUMA_BLUE = np.float32(0.114)
+"""The weights of BT.601, which OpenCV's conversion to grey uses too. As float32, they keep a kernel in float32."""
+
 COLOR_CHECKER = np.array(
     [
         [(115, 82, 68), (194, 150, 130), (98, 122, 157), (87, 108, 67), (133, 128, 177), (103, 189, 170)],
@@ -20,6 +25,11 @@ COLOR_CHECKER = np.array(
     np.uint8,
 )
 """The maker's sRGB values for the 24 patches."""
+
+
+def luma(red: Any, green: Any, blue: Any) -> Any:
+    """The brightness of a colour. The channels may be numbers, arrays or tensors."""
+    return red * LUMA_RED + green * LUMA_GREEN + blue * LUMA_BLUE
 
 
 def to_linear(srgb: NDArray[Any]) -> NDArray[np.float32]:
