@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import require_apart
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.simulation.settings import SimConfig
 
@@ -43,7 +42,6 @@ def _write(source: "Recording", out: Path, overwrite: bool) -> None:
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.recordings.writers.rosbag import write_recording
 
-    require_apart(Path(source.name), out)
     write_recording(source, with_progress(source, source.reader.duration), out, overwrite)
     print(f"Wrote {out}")
     if source.reader.uncopied:

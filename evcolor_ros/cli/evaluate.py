@@ -2,8 +2,8 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from evcolor_ros.cli.batch.ledger import Batch, run_batch
-from evcolor_ros.core.files.atomic import atomic_output, require_apart, require_free, require_only
+from evcolor_ros.cli.batch.runner import BatchConfig, run_batch
+from evcolor_ros.core.files.atomic import atomic_output, require_free
 from evcolor_ros.evaluation.settings import EvalConfig
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.simulation.settings import SimConfig
@@ -17,7 +17,7 @@ def evaluate(
     evaluation: EvalConfig,
     simulation: SimConfig,
     reading: ReaderConfig,
-    batch: Batch,
+    batch: BatchConfig,
     *,
     out: Path | None = None,
     overwrite: bool = False,
@@ -45,13 +45,11 @@ def _one(
 ) -> str:
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.evaluation import evaluate as scoring
-    from evcolor_ros.evaluation.report import FILES, write_report
+    from evcolor_ros.evaluation.report import is_report_file, write_report
     from evcolor_ros.recordings.recording import open_recording
 
     if out:
-        require_apart(recording, out)
-        require_free(out, overwrite)
-        require_only(out, FILES)
+        require_free(out, overwrite, is_report_file)
     registered = evaluation.registration is not None
     source = open_recording(recording, other_camera=registered, simulation=simulation, **asdict(reading))
     result = scoring.evaluate(source, evaluation, simulation, partial(with_progress, duration=source.reader.duration))
@@ -61,7 +59,7 @@ def _one(
             f"  {name:14}" + "".join(f" {metric} {scores[metric]:<7.4g}" for metric in _SHOWN if metric in scores)
         )
     if out:
-        with atomic_output(out, overwrite) as draft:
+        with atomic_output(out, overwrite, is_report_file) as draft:
             draft.mkdir()
             write_report(result, draft)
         lines.append(f"Wrote {out / 'report.html'}")

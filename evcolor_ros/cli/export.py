@@ -19,7 +19,7 @@ def export(
     for path in (out, check):
         require_free(path, overwrite)
     if weights:
-        require_apart(weights, out)
+        require_apart(weights, check)
     from evcolor_ros.synthesis.models.onnx_export import export_onnx
 
     export_onnx((width, height), weights, out, check, overwrite)

@@ -3,7 +3,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import require_apart, require_free
+from evcolor_ros.core.files.atomic import require_free
 from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
 from evcolor_ros.recordings.settings import ReaderConfig
 
@@ -40,8 +40,6 @@ def calibrate(
         len(reference) in (0, len(recordings)),
         f"There are {len(reference)} photos for {len(recordings)} recordings. Give one for each, or none.",
     )
-    for source in (*recordings, *reference, Path(pattern)):
-        require_apart(source, out)
     require_free(out, overwrite)
     sources = [open_recording(path, **asdict(reading)) for path in recordings]
     size = sources[0].size
@@ -82,8 +80,6 @@ def reconstruct(
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.recordings.writers.frames import open_frames
 
-    for path in (recording, calibration):
-        require_apart(path, out)
     source, rig = open_recording(recording, **asdict(reading)), Rig.from_calibration(calibration)
     rig.require_same(replace(rig, size=source.size, **asdict(equipment)))
     with open_frames(out, overwrite, SECOND / rig.pattern.period) as write:

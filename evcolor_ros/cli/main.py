@@ -1,11 +1,16 @@
-"""The entry point: picks the command, and turns bad input into one line."""
+"""The entry point: picks the command, keeps its output off its inputs, and turns bad input into one line."""
 
+import inspect
 import io
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stderr
+from dataclasses import fields, is_dataclass
 from functools import partial, wraps
+from os.path import isfile
+from pathlib import Path
+from typing import Any
 
 import tyro
 
@@ -21,9 +26,12 @@ from evcolor_ros.cli.run import demo, run
 from evcolor_ros.cli.synthesize import synthesize
 from evcolor_ros.cli.train import train
 from evcolor_ros.core.errors import InputError, exit_on_bad_input
+from evcolor_ros.core.files.atomic import require_apart
 from evcolor_ros.nodes.common.process_tuning import keep_freed_memory
 
-COMMANDS: tuple[Callable[..., None], ...] = (
+Command = Callable[..., None]
+
+COMMANDS: tuple[Command, ...] = (
     info,
     synthesize,
     evaluate,
@@ -36,45 +44,84 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     export,
     doctor,
 )
-FLICKER_COMMANDS: tuple[Callable[..., None], ...] = (calibrate, reconstruct)
+FLICKER_COMMANDS: tuple[Command, ...] = (calibrate, reconstruct)
+
+_INTERRUPTED = 130  # The exit status that shells give for Ctrl-C.
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # Unwind, so that no half-written output stays.
+    # Both signals raise KeyboardInterrupt, so that the stack unwinds and no half-written output stays.
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     keep_freed_memory()
     try:
         with exit_on_bad_input("evcolor"):
-            _parse(arguments)()
+            call = _parse(list(sys.argv[1:] if arguments is None else arguments))
+            _protect_inputs(call)
+            call()
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
 
 
-def _parse(arguments: Sequence[str] | None) -> Callable[[], None]:
-    """The chosen command with its arguments. tyro would box our own refusal of a setting in its internal names."""
+def flicker() -> None:
+    """Colour from a flickering light: `flicker calibrate` and `flicker reconstruct`."""
+    # This only lists the group in the help. `_parse` handles its commands.
 
-    def deferred(command: Callable[..., None]) -> Callable[..., Callable[[], None]]:
-        return wraps(command)(lambda *values, **named: partial(command, *values, **named))
 
-    def flicker() -> None:
-        """Colour from a flickering light: `flicker calibrate` and `flicker reconstruct`."""
+def _parse(words: list[str]) -> "partial[None]":
+    """The chosen command with its arguments, not yet run."""
+    if words[:1] == ["flicker"]:
+        return _choose(FLICKER_COMMANDS, words[1:], program="evcolor flicker", description=flicker.__doc__)
+    return _choose((*COMMANDS, flicker), words, program="evcolor", description=evcolor_ros.__doc__)
 
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    group = words.pop(0) if words[:1] == [flicker.__name__] else ""
+
+def _choose(commands: Sequence[Command], words: list[str], program: str, description: str | None) -> "partial[None]":
+    complaint = io.StringIO()
     try:
-        with redirect_stderr(io.StringIO()) as complaint:
+        with redirect_stderr(complaint):
             return tyro.extras.subcommand_cli_from_dict(
-                {
-                    command.__name__: deferred(command)
-                    for command in (FLICKER_COMMANDS if group else (*COMMANDS, flicker))
-                },
-                prog=f"evcolor {group}".strip(),
-                description=flicker.__doc__ if group else evcolor_ros.__doc__,
+                {command.__name__: _deferred(command) for command in commands},
+                prog=program,
+                description=description,
                 args=words,
                 config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
             )
     except SystemExit as stop:
-        if isinstance(cause := stop.__context__ and stop.__context__.__context__, InputError):
-            raise cause from None
+        # When a settings dataclass refuses a value, tyro wraps the error twice and reports it under internal names.
+        wrapper = stop.__context__
+        if wrapper is not None and isinstance(wrapper.__context__, InputError):
+            raise wrapper.__context__ from None
         sys.stderr.write(complaint.getvalue())
         raise
+
+
+def _deferred(command: Command) -> Callable[..., "partial[None]"]:
+    """A function with the signature and help of `command`, which returns the call instead of making it."""
+
+    @wraps(command)
+    def bind(*values: Any, **named: Any) -> "partial[None]":
+        return partial(command, *values, **named)
+
+    return bind
+
+
+def _protect_inputs(call: "partial[None]") -> None:
+    """Every command calls its output `out`. Any other path among its arguments and settings is an input."""
+    arguments = inspect.signature(call.func).bind(*call.args, **call.keywords).arguments
+    out = arguments.pop("out", None)
+    if out is not None:
+        for source in _paths_in(tuple(arguments.values())):
+            require_apart(source, out)
+
+
+def _paths_in(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, str) and isfile(value):  # noqa: PTH113 (Path.is_file raises on a very long text)
+        yield Path(value)  # Options such as --init and --pattern take either a name or a file.
+    elif isinstance(value, tuple | list):
+        for element in value:
+            yield from _paths_in(element)
+    elif is_dataclass(value):
+        for setting in fields(value):
+            yield from _paths_in(getattr(value, setting.name))

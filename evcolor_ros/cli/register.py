@@ -1,7 +1,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from evcolor_ros.core.files.atomic import require_apart, require_free
+from evcolor_ros.core.files.atomic import require_free
 from evcolor_ros.recordings.settings import ReaderConfig
 
 
@@ -31,7 +31,6 @@ def register(
     from evcolor_ros.registration.registration import Camera
     from evcolor_ros.registration.reprojection import Reprojector
 
-    require_apart(recording, out)
     require_free(out, overwrite)
     source = open_recording(recording, other_camera=True, **asdict(reading))
     frame = source.first_frame(registered=True)

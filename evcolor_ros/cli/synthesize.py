@@ -3,9 +3,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from evcolor_ros.cli.batch.ledger import Batch, run_batch
+from evcolor_ros.cli.batch.runner import BatchConfig, run_batch
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import require_apart
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.settings import SynthesisSettings
 
@@ -15,7 +14,7 @@ def synthesize(
     /,
     synthesis: SynthesisSettings,
     reading: ReaderConfig,
-    batch: Batch,
+    batch: BatchConfig,
     *,
     out: Path,
     at: Path | None = None,
@@ -53,7 +52,6 @@ def _one(
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.recordings.writers.frames import open_frames
 
-    require_apart(recording, out)
     times = read_times(at) if at else None
     registered = synthesis.registration is not None
     source = open_recording(recording, other_camera=registered, **asdict(reading))

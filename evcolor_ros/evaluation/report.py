@@ -14,8 +14,16 @@ from evcolor_ros.codecs.image import encode_png
 from evcolor_ros.evaluation.evaluate import Result
 from evcolor_ros.evaluation.scoring import CONFIDENCE_BINS
 
-FILES = r"scores\.json|report\.html"
 _CURVES = {"psnr": "PSNR, dB", "ssim": "SSIM", "l2": "L2", "flicker": "Flicker"}
+
+
+def is_report_file(file: Path) -> bool:
+    """Whether `file` belongs to a report that `write_report` wrote. Other tools use the same file names."""
+    try:
+        stated_format = json.loads((file.parent / "scores.json").read_bytes())["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return stated_format == "evcolor evaluation" and file.name in ("scores.json", "report.html")
 
 
 def write_report(result: Result, folder: Path) -> None:

@@ -10,7 +10,9 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Intrinsics, Item, Reset
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.subscriber import StreamSubscriber
-from evcolor_ros.recordings.writers.rosbag import open_bag, require_bag_name
+from evcolor_ros.recordings.writers.rosbag import BagWriter, open_live_bag, require_bag_name
+
+_FLUSH_PERIOD_S = 0.25  # About this much is lost if the process is killed.
 
 
 @dataclass(frozen=True)
@@ -29,35 +31,51 @@ class Recorder(EvcolorNode):
         settings = self.declare(RecorderSettings)
         if settings.out is None:
             raise InputError("There is nowhere to record to. Set the parameter out to an .mcap file.")
-        self._out, self._min_free_mb, self._messages = settings.out, settings.min_free_mb, 0
-        self._inputs = StreamSubscriber(self, self._consume, other_camera=settings.other_camera)
-        self._encoder: StreamEncoder | None = None
         require_bag_name(settings.out, overwrite=False)
+        self._out = settings.out
+        self._min_free_mb = settings.min_free_mb
+        self._message_count = 0
+        self._bag: BagWriter | None = None
+        self._encoder: StreamEncoder | None = None
+        self._inputs = StreamSubscriber(self, self._record, other_camera=settings.other_camera)
+        self.every(_FLUSH_PERIOD_S, self._flush)
 
     def status(self) -> Status:
-        if self._encoder is None:
-            return Status(WARN, f"Waiting: {self._inputs.waiting_for or 'nothing has arrived'}.")
-        lacking = f", without frames: {self._inputs.waiting_for}" if self._inputs.waiting_for else ""
-        return Status(WARN if lacking else OK, f"Recording to {self._out}{lacking}.", {"messages": self._messages})
+        waiting_for = self._inputs.waiting_for
+        if self._bag is None:
+            return Status(WARN, f"Waiting: {waiting_for or 'nothing has arrived'}.")
+        values = {"messages": self._message_count}
+        if waiting_for:
+            return Status(WARN, f"Recording to {self._out}, without frames: {waiting_for}.", values)
+        return Status(OK, f"Recording to {self._out}.", values)
 
-    def _consume(self, item: Item) -> None:
+    def _record(self, item: Item) -> None:
+        if self._bag is None:  # Only now, so that a run with no input leaves no empty bag.
+            self._start()
         decoder = self._inputs.decoder
-        assert decoder
-        if self._encoder is None:  # Only now, so that a run with no input leaves no empty bag.
-            self._encoder = StreamEncoder(self._inputs.size)
-            self._write = self.resources.enter_context(open_bag(self._out, overwrite=False))
-            self.resources.callback(self._finish)
         encoder = self._encoder
+        assert decoder and encoder and self._bag
         # The frames' topic and the calibration may be found after the events.
         encoder.other_camera = decoder.topics.are_two_cameras
         encoder.intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics())
         for message in encoder.feed(item):
-            self._write(message)
-            self._messages += 1
+            self._bag.write(message)
+            self._message_count += 1
+        # After `feed`, so that a Reset sends the last events of the old sensor under its own size.
         encoder.size = self._inputs.size
+
+    def _start(self) -> None:
+        self._encoder = StreamEncoder(self._inputs.size)
+        self._bag = self.resources.enter_context(open_live_bag(self._out))
+        self.resources.callback(self._finish)
+
+    def _flush(self) -> None:
+        if self._bag is None:
+            return
+        self._bag.flush()
         if shutil.disk_usage(self._out.resolve().parent).free < self._min_free_mb * 10**6:
             self.fail(InputError(f"Under {self._min_free_mb} MB are left on the disk, so {self._out} ends here."))
 
     def _finish(self) -> None:
-        self._consume(Reset())
-        self.get_logger().info(f"Recorded {self._messages} messages to {self._out}.")
+        self._record(Reset())  # Sends the events of the unfinished window.
+        self.get_logger().info(f"Recorded {self._message_count} messages to {self._out}.")

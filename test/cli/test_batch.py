@@ -3,11 +3,14 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 
+from evcolor_ros import InputError
+from evcolor_ros.cli.batch.ledger import Ledger
 from evcolor_ros.cli.batch.workers import local_workers
 
 
@@ -45,6 +48,28 @@ def test_resuming_does_not_take_what_other_settings_made_for_finished(bags, driv
     bags[0].symlink_to(drive_bag)
     assert "1 done, 1 done before" in evcolor(*command, "--rate", 4, "--resume")
     assert frames(tmp_path / "out/a.mp4") == 7
+
+
+def test_names_that_differ_only_in_a_dot_get_an_output_each(drive_bag, evcolor, tmp_path):
+    recordings = [tmp_path / name for name in ("run.1.bag", "run_1.bag", "run.2.bag")]
+    for recording in recordings:
+        recording.symlink_to(drive_bag)
+    evcolor("synthesize", *recordings, "--jobs", 1, "--method", "hold", "--rate", 2, "--out", tmp_path / "out")
+    assert sorted(video.name for video in tmp_path.glob("out/*.mp4")) == ["run.1.mp4", "run_1.mp4", "run_2.mp4"]
+
+
+def test_a_version_1_ledger_resumes_though_settings_have_been_added(tmp_path):
+    (tmp_path / "batch.json").write_text(json.dumps({"version": 1, "settings": {"suffix": "", "a": {"rate": 4}}}))
+    outputs = {tmp_path / "x.bag": tmp_path / "x"}
+    Ledger(tmp_path, {"suffix": "", "a": {"rate": 4, "new": 1}}, outputs).resume()
+    with pytest.raises(InputError, match="other settings"):
+        Ledger(tmp_path, {"suffix": "", "a": {"rate": 5, "new": 1}}, outputs).resume()
+
+
+def test_resuming_does_not_take_another_recordings_output_for_finished(tmp_path):
+    Ledger(tmp_path, {"suffix": ""}, {Path("run.1.bag"): tmp_path / "run_1"}).begin(overwrite=False)
+    with pytest.raises(InputError, match="other recordings"):
+        Ledger(tmp_path, {"suffix": ""}, {Path("run_1.bag"): tmp_path / "run_1"}).resume()
 
 
 def test_a_batch_carries_on_past_a_crash(tmp_path):

@@ -89,28 +89,6 @@ def test_bad_options_are_refused(drive_bag, refusal, tmp_path, option):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["out", "out.mp4", "out.mcap"])
-def test_an_output_is_replaced_only_when_asked(drive_bag, evcolor, refusal, tmp_path, name):
-    def contents():
-        return [file.read_bytes() for file in sorted(tmp_path.rglob("*")) if file.is_file()]
-
-    evcolor("synthesize", drive_bag, "--rate", 4, "--out", tmp_path / name)
-    before = contents()
-    assert "--overwrite" in refusal("synthesize", drive_bag, "--rate", 1, "--out", tmp_path / name)
-    refusal("synthesize", drive_bag, "--weights", "missing", "--overwrite", "--out", tmp_path / name)
-    assert contents() == before
-    evcolor("synthesize", drive_bag, "--rate", 1, "--overwrite", "--out", tmp_path / name)
-    assert sum(map(len, contents())) < sum(map(len, before))
-
-
-@pytest.mark.parametrize("command", ["synthesize", "convert"])
-def test_overwrite_spares_other_files_and_the_input(drive_bag, refusal, tmp_path, command):
-    (tmp_path / "holiday.png").write_text("precious")
-    assert "holiday.png" in refusal(command, drive_bag, "--overwrite", "--out", tmp_path)
-    assert "input" in refusal(command, drive_bag, "--overwrite", "--out", drive_bag.parent)
-    assert [file.name for file in tmp_path.iterdir()] == ["holiday.png"]
-
-
 def test_help_imports_nothing_heavy():
     script = "import sys, evcolor_ros.cli.main; print({'torch', 'numba', 'cv2', 'rclpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -14,7 +14,7 @@ from evcolor_ros.nodes.common.process_tuning import keep_freed_memory
 
 
 @contextmanager
-def cluster(address: str) -> Iterator[Executor]:
+def cluster_workers(address: str) -> Iterator[Executor]:
     from distributed import Client
 
     try:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from evcolor_ros.codecs.topic_names import EVENTS, OTHER_FRAMES, info_beside
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import require_free
+from evcolor_ros.core.files.atomic import require_apart, require_free
 from evcolor_ros.core.settings import build_settings
 from evcolor_ros.synthesis.settings import MethodName
 
@@ -45,6 +45,8 @@ class SourceArguments:
         require(not self.params_file or self.params_file.is_file(), f"{self.params_file} does not exist.")
         if self.record:
             require_free(self.record, overwrite=False)
+        if self.record and self.source:
+            require_apart(Path(self.source), self.record)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Finished frames written as PNG files, an H.264 video or a ROS 2 bag."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -13,81 +15,111 @@ import numpy as np
 from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_png
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import atomic_output, require_only
-from evcolor_ros.core.stream import Frame, format_time
+from evcolor_ros.core.files.atomic import atomic_output
+from evcolor_ros.core.stream import Frame, as_rgb, format_time
 from evcolor_ros.core.time.schedule import Playhead
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.writers.rosbag import open_bag
 
 Write = Callable[[Frame], None]
-_VIDEO_CLOCK = 90_000
-_NOT_FOLDERS = (".avi", ".mkv", ".mov", ".webm", ".gif", ".png", ".jpg", ".bag", ".db3")
+
+_DEFAULT_RATE = 25.0  # Hz, for frames that come at no fixed rate.
+_VIDEO_TICKS_PER_SECOND = 90_000  # MPEG's usual time base.
+_H264_OPTIONS = {"crf": "17", "preset": "ultrafast"}  # Close to lossless for the eye, at the least CPU time.
+_BT_601 = 6  # FFmpeg's number for the colour space of OpenCV's YUV conversion.
+# Whoever names one of these wants a file that we cannot write, not a folder of that name.
+_OTHER_FILE_SUFFIXES = (".avi", ".mkv", ".mov", ".webm", ".gif", ".png", ".jpg", ".bag", ".db3")
 
 
 def open_frames(path: Path, overwrite: bool, rate: float = 0) -> AbstractContextManager[Write]:
     """Choose the format by the suffix. `rate` is the nominal frame rate, or 0 if there is none."""
     suffix = path.suffix.lower()
-    require(suffix not in _NOT_FOLDERS, f"{path}: frames can be written to a folder, an .mp4 file or an .mcap file.")
+    require(
+        suffix not in _OTHER_FILE_SUFFIXES, f"{path}: frames can be written to a folder, an .mp4 file or an .mcap file."
+    )
     if suffix == ".mp4":
-        return _video(path, overwrite, rate)
-    return _bag(path, overwrite) if suffix == ".mcap" else _pictures(path, overwrite)
+        return _open_video(path, overwrite, rate or _DEFAULT_RATE)
+    if suffix == ".mcap":
+        return _open_frame_bag(path, overwrite)
+    return _open_png_folder(path, overwrite)
 
 
 @contextmanager
-def _pictures(path: Path, overwrite: bool) -> Iterator[Write]:
+def _open_png_folder(path: Path, overwrite: bool) -> Iterator[Write]:
     require(not path.is_file(), f"{path} is a file. Name a folder, an .mp4 file or an .mcap file.")
-    numbers = count()
-
-    def write(frame: Frame) -> None:
-        (draft / f"{next(numbers):08d}_{format_time(frame.t)}.png").write_bytes(encode_png(frame.image))
-
-    with atomic_output(path, overwrite) as draft:
-        require_only(path, r"\d{8}_-?\d+\.\d{9}\.png")
+    with atomic_output(path, overwrite, _is_our_png) as draft:
         draft.mkdir()
+        numbers = count()
+
+        def write(frame: Frame) -> None:
+            name = f"{next(numbers):08d}_{format_time(frame.t)}.png"
+            (draft / name).write_bytes(encode_png(frame.image))
+
         yield write
 
 
+def _is_our_png(file: Path) -> bool:
+    return re.fullmatch(r"\d{8}_-?\d+\.\d{9}\.png", file.name) is not None
+
+
 @contextmanager
-def _video(path: Path, overwrite: bool, rate: float) -> Iterator[Write]:
-    playhead, start, last = Playhead(), None, -1
-
-    def write(frame: Frame) -> None:
-        nonlocal start, last
-        height, width = frame.image.shape[:2]
-        even = cv2.copyMakeBorder(frame.image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)  # For H.264.
-        t = playhead.after(frame.t, _period(rate))
-        if start is None:
-            start, stream.height, stream.width = t, even.shape[0], even.shape[1]
-        picture = av.VideoFrame.from_ndarray(
-            np.asarray(cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p"
-        )
-        last = max(last + 1, round((t - start) * _VIDEO_CLOCK / SECOND))
-        picture.pts, picture.time_base = last, stream.codec_context.time_base
-        container.mux(stream.encode(picture))
-
+def _open_video(path: Path, overwrite: bool, rate: float) -> Iterator[Write]:
     with atomic_output(path, overwrite) as draft, av.open(str(draft), "w", format="mp4") as container:
-        nominal = Fraction(rate or 25).limit_denominator(1001)
-        stream = container.add_stream("libx264", nominal, {"crf": "17", "preset": "ultrafast"})
-        stream.codec_context.thread_count = 1  # More would only get in the network's way.
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _VIDEO_CLOCK)
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion uses. Players guess otherwise for HD.
-        yield write
-        require(start is not None, f"There were no frames to write to {path}.")
-        container.mux(stream.encode())
+        video = _VideoWriter(container, rate)
+        yield video.write
+        require(video.has_frames, f"There were no frames to write to {path}.")
+        video.finish()
+
+
+class _VideoWriter:
+    """Each frame is shown at its own stamp, so the rate may vary."""
+
+    def __init__(self, container: Any, rate: float) -> None:
+        self._container = container
+        self._period = round(SECOND / rate)
+        self._playhead = Playhead()
+        self._start: Nanoseconds | None = None
+        self._last_tick = -1
+        self._stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), _H264_OPTIONS)
+        self._stream.pix_fmt = "yuv420p"
+        codec = self._stream.codec_context
+        codec.thread_count = 1  # More would take cores from synthesis.
+        codec.time_base = Fraction(1, _VIDEO_TICKS_PER_SECOND)
+        codec.colorspace = _BT_601  # Unless told, players assume BT.709 for HD sizes.
+
+    @property
+    def has_frames(self) -> bool:
+        return self._start is not None
+
+    def write(self, frame: Frame) -> None:
+        width, height = frame.size
+        # H.264's chroma planes need even sides.
+        padded = cv2.copyMakeBorder(as_rgb(frame.image), 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        t = self._playhead.after(frame.t, self._period)
+        if self._start is None:
+            self._start = t
+            self._stream.height, self._stream.width = padded.shape[:2]
+        tick = round((t - self._start) * _VIDEO_TICKS_PER_SECOND / SECOND)
+        self._last_tick = max(tick, self._last_tick + 1)
+
+        planes = np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        video_frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        video_frame.pts = self._last_tick
+        video_frame.time_base = self._stream.codec_context.time_base
+        self._container.mux(self._stream.encode(video_frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode())
 
 
 @contextmanager
-def _bag(path: Path, overwrite: bool) -> Iterator[Write]:
-    playhead = Playhead()
-
-    def write(frame: Frame) -> None:
-        t = playhead.after(frame.t, _period(0))
-        for message in picture_messages(frame, "rgb"):
-            write_message(message._replace(t=t))
-
+def _open_frame_bag(path: Path, overwrite: bool) -> Iterator[Write]:
     with open_bag(path, overwrite) as write_message:
+        playhead = Playhead()
+
+        def write(frame: Frame) -> None:
+            t = playhead.after(frame.t, round(SECOND / _DEFAULT_RATE))
+            for message in picture_messages(frame, "rgb"):
+                write_message(message._replace(t=t))
+
         yield write
-
-
-def _period(rate: float) -> Nanoseconds:
-    return round(SECOND / (rate or 25))
