@@ -7,8 +7,9 @@
 const uint8_t COLOUR_PINS[] = {9, 10, 11};  // Red, green, blue. High is on.
 const uint8_t SYNC_PIN = 2;                 // High during the pattern's first step.
 const uint8_t MAX_STEPS = 32;
-const uint32_t SHORTEST_STEP_US = 2000, LONGEST_STEP_US = 10000000;
-const uint32_t HOST_TIMEOUT_MS = 600;
+const uint32_t SHORTEST_STEP_US = 2000;
+const uint32_t LONGEST_STEP_US = 10000000;
+const uint32_t HOST_TIMEOUT_MS = 600;  // The host pings every 100 ms.
 
 struct Step {
   uint8_t levels[3];
@@ -16,9 +17,11 @@ struct Step {
 };
 
 Step steps[MAX_STEPS];
-uint8_t stepCount, current;
+uint8_t stepCount;
+uint8_t currentStep;
 bool playing;
-uint32_t stepBegan, lastHeard;
+uint32_t stepBeganUs;
+uint32_t lastHeardMs;
 char line[40];
 uint8_t lineLength;
 
@@ -39,9 +42,11 @@ bool storeStep(char *text) {
   for (uint8_t i = 0; i < 5; i++) {
     char *start = text;
     numbers[i] = strtoul(start, &text, 10);
-    if (text == start || (i < 4 && numbers[i] > 255)) return false;
+    if (text == start) return false;              // Not a number.
+    if (i < 4 && numbers[i] > 255) return false;  // All but the duration are bytes.
   }
-  uint32_t index = numbers[0], microseconds = numbers[4];
+  uint32_t index = numbers[0];
+  uint32_t microseconds = numbers[4];
   if (*text || index > stepCount || index >= MAX_STEPS) return false;
   if (microseconds < SHORTEST_STEP_US || microseconds > LONGEST_STEP_US) return false;
   steps[index] = {{uint8_t(numbers[1]), uint8_t(numbers[2]), uint8_t(numbers[3])}, microseconds};
@@ -49,23 +54,24 @@ bool storeStep(char *text) {
   return true;
 }
 
+// Returns the reply to one line from the host.
 const char *obey(char *command) {
-  lastHeard = millis();
+  lastHeardMs = millis();
   if (!strcmp(command, "ping")) return playing ? "ok" : "dark";
-  goDark();  // On anything else, garbled or not.
+  goDark();  // Any other line, garbled or not, darkens the light.
   if (!strcmp(command, "hello")) return "evcolor-light 1";
   if (!strcmp(command, "stop")) return "ok";
   if (!strncmp(command, "step ", 5)) return storeStep(command + 5) ? "ok" : "error";
   if (strcmp(command, "start") || !stepCount) return "error";
   playing = true;
-  current = 0;
-  stepBegan = micros();
+  currentStep = 0;
+  stepBeganUs = micros();
   show(steps[0].levels, true);
   return "ok";
 }
 
 void setup() {
-  MCUSR = 0;
+  MCUSR = 0;  // Clears the flag of a watchdog reset.
   wdt_enable(WDTO_250MS);  // If this sketch hangs, the reset releases the pins.
   for (uint8_t pin : COLOUR_PINS) pinMode(pin, OUTPUT);
   pinMode(SYNC_PIN, OUTPUT);
@@ -80,13 +86,13 @@ void setup() {
 
 void loop() {
   wdt_reset();
-  if (playing && millis() - lastHeard > HOST_TIMEOUT_MS) goDark();
-  if (playing && micros() - stepBegan >= steps[current].microseconds) {
-    stepBegan += steps[current].microseconds;  // Not the time now, so that no error builds up.
-    current = (current + 1) % stepCount;
-    show(steps[current].levels, current == 0);
+  if (playing && millis() - lastHeardMs > HOST_TIMEOUT_MS) goDark();
+  if (playing && micros() - stepBeganUs >= steps[currentStep].microseconds) {
+    stepBeganUs += steps[currentStep].microseconds;  // Not the time now, so that no error builds up.
+    currentStep = (currentStep + 1) % stepCount;
+    show(steps[currentStep].levels, currentStep == 0);
   }
-  int next = Serial.read();
+  int next = Serial.read();  // One byte a pass, so that a long line cannot delay a step.
   if (next == '\n') {
     line[lineLength] = 0;
     lineLength = 0;
