@@ -14,9 +14,10 @@ from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.devices.camera.settings import CameraSettings
 from evcolor_ros.nodes.common.discovery import Discovery
-from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LatchedPublisher
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.nodes.common.publisher import Outputs, camera_topics
+from evcolor_ros.nodes.common.settings import EventOutputSettings
 
 _RETRY_S = 0.5
 _DISCOVERY_S = 2.0
@@ -36,7 +37,7 @@ class Camera(EvcolorNode):
         self._event_format = self.declare(EventOutputSettings).event_format
         self._outputs: Outputs | None = None
         self._state, self._counts = Status(OK, "Looking for a camera."), Counter[str]()
-        self._tell = teller(self, CAMERA_SETUP)
+        self._tell = LatchedPublisher(self, CAMERA_SETUP).publish
         self._discovery, self._rival = Discovery(self), ""
         if self._settings.standby:
             self.every(0.2, self._look_for_rival)

@@ -19,7 +19,7 @@ from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.devices.light.settings import LightSettings
 from evcolor_ros.flicker.rig import SATURATED, Rig, loads, readout_rate
 from evcolor_ros.flicker.settings import Readout
-from evcolor_ros.nodes.common.latched import LIGHT_STATE, teller
+from evcolor_ros.nodes.common.latched import LIGHT_STATE, LatchedPublisher
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.services import serve
 
@@ -54,7 +54,7 @@ class FlickerController(EvcolorNode):
         self._size = _DAVIS346_SIZE
         self._choose_pattern()  # A pattern that the light cannot play ends the node now, not at the first start.
         self.create_subscription(CameraInfo, self._settings.camera_info, self._note_size, qos_profile_sensor_data)
-        self._tell = teller(self, LIGHT_STATE)
+        self._tell = LatchedPublisher(self, LIGHT_STATE).publish
         self._controller = LightController(self._light, self._publish_state)
         self._publish_state(self._controller.status)
         if self._settings.start and not os.environ.get("EVCOLOR_RESPAWNED"):

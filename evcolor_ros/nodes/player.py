@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
@@ -15,11 +15,11 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.image import encode_camera_info
 from evcolor_ros.codecs.messages import Message, peek_stamp
 from evcolor_ros.codecs.topic_names import EVENTS, INFO
-from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Item, Reset
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.nodes.common.publisher import Outputs, camera_topics
+from evcolor_ros.nodes.common.settings import EventOutputSettings, PlayerSettings
 from evcolor_ros.recordings.recording import open_recording
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.simulation.settings import SimConfig
@@ -27,26 +27,6 @@ from evcolor_ros.simulation.settings import SimConfig
 _READ_AHEAD = 300  # Messages: enough to ride out a slow disk or a compressed chunk.
 _PREPARING_TENTHS = 8
 _MAX_CATCH_UP_S = 0.1
-
-
-@dataclass(frozen=True)
-class PlayerSettings:
-    source: str = ""
-    """A recording, or `sim`."""
-    loop: bool = False
-    speed: float = 1.0
-    clock: bool = False
-    """Publish the recording's time on /clock."""
-    subscribers: int = 1
-    """Hold playback until the events have this many subscribers."""
-    other_camera: bool = False
-    """The frames are a separate camera's."""
-    needs_frames: bool = False
-    """Refuse a recording that synthesis could not use."""
-
-    def __post_init__(self) -> None:
-        require(self.source, "There is nothing to play. Set the parameter source to a recording, or to sim.")
-        require(0.001 <= self.speed <= 1000, f"A speed of {self.speed:g} is out of range: use 0.001 to 1000.")
 
 
 class Player(EvcolorNode):

@@ -19,15 +19,13 @@ from evcolor_ros.flicker.fitting.calibrate import calibrate
 from evcolor_ros.flicker.reconstructor import ColourFrame, Reconstructor, warm_up
 from evcolor_ros.flicker.rig import Rig, readout_rate
 from evcolor_ros.flicker.settings import Equipment, FitConfig, Readout
-from evcolor_ros.nodes.common.compute import ThreadConfig
-from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LIGHT_STATE, follow
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LIGHT_STATE, LatchedSubscriber
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.process_tuning import ThreadConfig
 from evcolor_ros.nodes.common.publisher import Outputs
 from evcolor_ros.nodes.common.services import serve
 from evcolor_ros.nodes.common.snapshots import Snapshots
 from evcolor_ros.nodes.common.work_queue import WorkQueue
-
-_WAKE_PERIOD_S = 0.025  # Whole cycles are awaited anyway, and each waking costs a millisecond.
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,9 @@ class Reconstruction(EvcolorNode):
         self._pattern = Pattern.load(settings.pattern) if settings.pattern else None
         path = settings.calibration
         self._calibration = ColourCalibration.load(path) if path and path.exists() else None
-        self._light, self._camera = follow(self, LIGHT_STATE), follow(self, CAMERA_SETUP)
+        self._light, self._camera = LatchedSubscriber(self, LIGHT_STATE), LatchedSubscriber(self, CAMERA_SETUP)
         self._outputs = Outputs(self, {"rgb": IMAGE, "camera_info": CAMERA_INFO, "confidence": IMAGE, "preview": IMAGE})
-        self._feed = WorkQueue(self, frames=False, wake_period_s=_WAKE_PERIOD_S)
+        self._feed = WorkQueue(self, frames=False)
         self._snapshots = Snapshots(self)
         self._rig: Rig | None = None
         self._known: object = None
@@ -64,7 +62,7 @@ class Reconstruction(EvcolorNode):
     def status(self) -> Status:
         if empty := self._feed.why_empty():
             return empty
-        if self._light.get("playing") is False:
+        if self._light.values.get("playing") is False:
             return Status(OK, "The light is dark: there is no output.")
         if (reconstructor := self._reconstructor) is None:
             return Status(ERROR, self._obstacle or "The pattern is not known. Give a pattern or a calibration.")
@@ -88,15 +86,15 @@ class Reconstruction(EvcolorNode):
 
     def _take(self, reconstructor: Reconstructor, item: Item) -> None:
         for cycle in reconstructor.cycles.feed(item):
-            if self._feed.inbox.is_behind():
+            if self._feed.is_behind():
                 reconstructor.counts["cycles skipped"] += 1
             elif picture := reconstructor.picture(cycle):
                 self._publish(picture, calibrated=reconstructor.calibration is not None)
 
     def _keep_up_with_rig(self, size: tuple[int, int]) -> None:
         """Start afresh whenever the pattern, the equipment or the calibration changes."""
-        light, calibration = self._light.copy(), self._calibration
-        if self._known == (known := (size, light, self._camera.copy(), calibration)):
+        light, calibration = self._light.values, self._calibration
+        if self._known == (known := (size, light, self._camera.values, calibration)):
             return
         self._known = known
         pattern = Pattern.of(light["pattern"], light["pattern_name"]) if "pattern" in light else self._pattern
@@ -104,7 +102,7 @@ class Reconstruction(EvcolorNode):
         if pattern is None:
             return
         named = {name: value for name, value in asdict(self._equipment).items() if value is not None}
-        equipment = {"light": light.get("light"), **self._camera, **named}
+        equipment = {"light": light.get("light"), **self._camera.values, **named}
         rig = Rig(pattern, size, readout_rate(size, self._readout.readout_rate), **equipment)
         if (rig, calibration) == (self._rig, self._in_use):
             return
@@ -119,7 +117,7 @@ class Reconstruction(EvcolorNode):
             self._obstacle = str(error)
 
     def _publish(self, picture: ColourFrame, calibrated: bool) -> None:
-        decoder = self._feed.inputs.decoder
+        decoder = self._feed.subscriber.decoder
         intrinsics = decoder.intrinsics.get(decoder.topics.events_info, Intrinsics()) if decoder else Intrinsics()
         frame = partial(Frame, picture.t, frame_id=self._settings.frame_id, intrinsics=intrinsics)
         if calibrated:
@@ -129,10 +127,10 @@ class Reconstruction(EvcolorNode):
             for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
                 cv2.putText(picture.image, "UNCALIBRATED", (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, thickness)
         self._outputs.offer("preview", lambda: encode_image(frame(picture.image)))
-        self._outputs.meter.note_latency(self._feed.inbox.lag)
+        self._outputs.meter.note_latency(self._feed.lag)
 
     def _lit_rig(self) -> Rig:
-        require(self._light.get("playing") is not False, "The light is dark. Start it first.")
+        require(self._light.values.get("playing") is not False, "The light is dark. Start it first.")
         if self._rig is None:
             raise InputError(self.status().message)
         return self._rig

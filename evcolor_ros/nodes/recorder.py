@@ -43,7 +43,7 @@ class Recorder(EvcolorNode):
     def status(self) -> Status:
         waiting_for = self._inputs.waiting_for
         if self._bag is None:
-            return Status(WARN, f"Waiting: {waiting_for or 'nothing has arrived'}.")
+            return self.waiting(f"Waiting: {waiting_for or 'nothing has arrived'}.")
         values = {"messages": self._message_count}
         if waiting_for:
             return Status(WARN, f"Recording to {self._out}, without frames: {waiting_for}.", values)

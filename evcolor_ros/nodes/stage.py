@@ -18,9 +18,10 @@ from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Frame, Image, Item, Progress, Trigger, as_rgb
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.devices.light.pattern import DARK, Colour
-from evcolor_ros.nodes.common.latched import CAMERA_SETUP, teller
+from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LatchedPublisher
 from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
-from evcolor_ros.nodes.common.publisher import EventOutputSettings, Outputs, camera_topics
+from evcolor_ros.nodes.common.publisher import Outputs, camera_topics
+from evcolor_ros.nodes.common.settings import EventOutputSettings
 from evcolor_ros.recordings.readers.base import read_picture
 from evcolor_ros.simulation import flicker_rig
 from evcolor_ros.simulation.fake_firmware import FakeFirmware
@@ -54,7 +55,7 @@ class Stage(EvcolorNode):
         self._picture = resized(picture, size)
         self._encoder = StreamEncoder(size, self.declare(EventOutputSettings).event_format)
         self._outputs = Outputs(self, {**camera_topics(self._encoder, None), OTHER_FRAMES: IMAGE})
-        teller(self, CAMERA_SETUP)(camera="simulated", biases="")
+        LatchedPublisher(self, CAMERA_SETUP).publish(camera="simulated", biases="")
         self._board = FakeFirmware()
         settings.port.symlink_to(self._board.port)
         self.resources.callback(settings.port.unlink)

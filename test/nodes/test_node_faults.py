@@ -20,7 +20,7 @@ from support.ros_bench import picture, stamp
 
 from evcolor_ros import Progress, Reset
 from evcolor_ros.codecs.event_cloud import encode_cloud
-from evcolor_ros.nodes.common.inbox import Inbox
+from evcolor_ros.nodes.common.work_queue import ItemQueue
 
 
 def fresh(ros, frames, wanted=10):
@@ -141,11 +141,11 @@ def test_clouds_that_the_transport_lost_are_counted(ros):
     ros.until(lambda: 1000 < lost_after(5) < 4000)
 
 
-def test_input_that_has_waited_too_long_is_dropped_and_counted(monkeypatch):
-    inbox, now = Inbox(threading.Event()), time.monotonic()
-    for item in (Reset(), events_at([1, 2, 3])):
-        inbox.put((8, 8), item)
-    monkeypatch.setattr(time, "monotonic", lambda: now + 3)
-    inbox.put((8, 8), Progress(3 * SECOND))
-    _, items = next(inbox.sensors())
-    assert ([next(items), next(items)], inbox.dropped_events) == ([Reset(), Progress(3 * SECOND)], 3)
+def test_input_that_has_waited_too_long_is_dropped_and_counted_even_while_the_worker_is_stuck(monkeypatch):
+    queue = ItemQueue(threading.Event())
+    queue.put((8, 8), events_at([1, 2, 3]))
+    later = time.monotonic() + 3
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    queue.put((8, 8), Progress(3 * SECOND))
+    assert queue.dropped_events == 3
+    assert list(islice(queue.items((8, 8)), 2)) == [Reset(), Progress(3 * SECOND)]

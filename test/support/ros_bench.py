@@ -98,8 +98,12 @@ class Bench(ExitStack):
 
     def until(self, condition, patience=PATIENCE_S):
         deadline = time.monotonic() + patience
+        next_check = time.monotonic() + 1
         while not condition():
-            assert time.monotonic() < deadline, "\n".join(process.output for process in self._processes)
+            if time.monotonic() > next_check:
+                output = "\n".join(process.output for process in self._processes)
+                assert time.monotonic() < deadline and "Traceback" not in output, output
+                next_check += 1
             rclpy.spin_once(self.node, timeout_sec=0.02)
 
     def pause(self, seconds):

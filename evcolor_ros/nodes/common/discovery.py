@@ -1,6 +1,7 @@
 """What other nodes publish, and subscriptions that fit it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -9,56 +10,65 @@ from evcolor_ros.codecs.topic_selection import holds_events
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.nodes.common.node import EvcolorNode, message_class
 
-_OWN_OUTPUTS = ("rgb", "preview", "event_frames")
+_OWN_OUTPUTS = ("rgb", "preview", "confidence", "event_frames")
 
 
 class Discovery:
     def __init__(self, node: EvcolorNode, named: tuple[str | None, ...] = ()) -> None:
         """Our own outputs are left out, unless they are `named`."""
-        self._node, self._named = node, named
-        self._verdicts: dict[str, bool] = {}
-        self._probes: dict[str, Any] = {}
         self.types: dict[str, str] = {}
+        """The message type of each topic that has a publisher."""
+        self._node = node
+        self._named = named
+        self._own_prefixes = tuple(f"{resolve(node, name)}/" for name in _OWN_OUTPUTS)
+        self._holds_events: dict[str, bool] = {}
+        self._probes: dict[str, Any] = {}
 
     @property
     def is_probing(self) -> bool:
         return bool(self._probes)
 
     def refresh(self) -> bool:
-        """Look again. Return whether the picture has settled: a bag's topics do not all appear at once."""
-        node, before = self._node, self.types
-        own = tuple(f"{resolve(node, name)}/" for name in _OWN_OUTPUTS)
+        """Look again. Return whether the topics are the same as last time: a bag's do not all appear at once."""
+        before = self.types
         self.types = {
-            topic: kinds[0]
-            for topic, kinds in node.get_topic_names_and_types()
-            if node.count_publishers(topic) and (topic in self._named or not f"{topic}/".startswith(own))
+            topic: msgtypes[0]
+            for topic, msgtypes in self._node.get_topic_names_and_types()
+            if not self._is_own_output(topic) and self._node.count_publishers(topic)
         }
-        for topic in self._verdicts.keys() & self._probes.keys():
-            node.destroy_subscription(self._probes.pop(topic))
+        for topic in self._holds_events.keys() & self._probes.keys():
+            self._node.destroy_subscription(self._probes.pop(topic))
         return self.types == before
 
     def holds_events(self, topic: str) -> bool:
-        """False until a message has shown otherwise."""
-
-        def judge(raw: bytes) -> None:
-            self._verdicts[topic] = holds_events(msgtype, raw, ros1=False)
-
-        msgtype = self.types[topic]
-        if topic not in self._verdicts and topic not in self._probes:
-            self._probes[topic] = self.subscribe(topic, judge, depth=1)
-        return self._verdicts.get(topic, False)
+        """False until a message has shown otherwise. The first call subscribes, to look at one."""
+        if topic not in self._holds_events and topic not in self._probes:
+            self._probes[topic] = self.subscribe(topic, partial(self._examine, topic, self.types[topic]), depth=1)
+        return self._holds_events.get(topic, False)
 
     def subscribe(self, topic: str, callback: Callable[[bytes], None], depth: int) -> Any:
         """As reliably as the publishers allow: a reliable subscriber hears nothing from a best-effort one."""
         offered = {info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(topic)}
-        lossy = ReliabilityPolicy.BEST_EFFORT in offered
-        qos = QoSProfile(
-            depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
+        is_best_effort = ReliabilityPolicy.BEST_EFFORT in offered
+        reliability = ReliabilityPolicy.BEST_EFFORT if is_best_effort else ReliabilityPolicy.RELIABLE
+        guarded = self._node.guarded(callback)
+        return self._node.create_subscription(
+            message_class(self.types[topic]),
+            topic,
+            lambda raw: guarded(raw),  # rclpy counts the arguments, and would pass a second if it could.
+            QoSProfile(depth=depth, reliability=reliability),
+            raw=True,
         )
-        return self._node.create_subscription(message_class(self.types[topic]), topic, callback, qos, raw=True)
+
+    def _is_own_output(self, topic: str) -> bool:
+        return topic not in self._named and f"{topic}/".startswith(self._own_prefixes)
+
+    def _examine(self, topic: str, msgtype: str, raw: bytes) -> None:
+        self._holds_events[topic] = holds_events(msgtype, raw, ros1=False)
 
 
 def resolve(node: EvcolorNode, name: str) -> str:
+    """The absolute name of a topic, after remapping."""
     try:
         return str(node.resolve_topic_name(name))
     except Exception as error:  # rclpy's error types for names differ between releases.

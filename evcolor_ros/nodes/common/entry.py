@@ -1,47 +1,60 @@
-"""The nodes' entry points. Each catches signals before its slow imports, so that Ctrl-C is clean at any moment."""
+"""The nodes' entry points: signals, spinning and exit status.
+
+Signals are caught before the slow imports, so that Ctrl-C is clean at any moment.
+"""
 
 import os
 import signal
 import sys
 import threading
+import time
+import traceback
 from functools import partial
 from importlib import import_module
-from importlib.resources import files
+from importlib.util import find_spec
+from typing import Any
 
-from evcolor_ros.core.errors import exit_on_bad_input
-from evcolor_ros.nodes.common.process_tuning import keep_freed_memory
+from evcolor_ros.core.errors import InputError, exit_on_bad_input
+from evcolor_ros.nodes.common import process_tuning
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+_STOP_POLL_S = 0.1
+_BATCHING_PAUSE_S = 0.004
 
 
 def run_node(name: str) -> None:
+    """Exit with 0 when stopped or done, with 1 and one line on bad input, and with 70 on a fault of ours."""
     stop = threading.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: stop.set())
-    _use_our_dds_profile()
-    keep_freed_memory()
-    # Idle worker threads of torch would spin for milliseconds, and starve the graph's other nodes.
-    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    process_tuning.keep_freed_memory()
+    process_tuning.limit_spin_waits()
     try:
         with exit_on_bad_input(f"evcolor {name}"):
-            _spin(name, stop)
+            _run(name, stop)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(os.EX_SOFTWARE)
     finally:
-        for number in _SIGNALS:  # Python restores the deadly defaults as it exits.
+        for number in _SIGNALS:  # Python restores the default handlers, which kill, while it exits.
             signal.signal(number, signal.SIG_IGN)
 
 
-def _spin(name: str, stop: threading.Event) -> None:
-    import rclpy
-    from rclpy.executors import SingleThreadedExecutor
-    from rclpy.signals import SignalHandlerOptions
+def _run(name: str, stop: threading.Event) -> None:
+    with process_tuning.long_lived_objects():
+        import rclpy
+        from rclpy.signals import SignalHandlerOptions
 
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node = getattr(import_module(f"evcolor_ros.nodes.{name}"), name.title().replace("_", ""))(name, stop)
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
+        node_class = _node_class(name)
+    with process_tuning.our_dds_profile():
+        try:
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            reason = str(error).partition(", at ")[0]  # What follows is a place in rcl's source.
+            raise InputError(f"ROS does not accept the arguments: {reason}.") from error
+        node = node_class(name, stop)
     try:
-        while not stop.is_set():
-            executor.spin_once(timeout_sec=0.2)
+        _spin(node, stop)
     finally:
         stop.set()
         node.resources.close()
@@ -51,10 +64,32 @@ def _spin(name: str, stop: threading.Event) -> None:
         raise node.failure
 
 
-def _use_our_dds_profile() -> None:
-    """Fast DDS's defaults lose VGA images and are slow to discover. A user's own profile is left alone."""
-    if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"} & set(os.environ):
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(files("evcolor_ros") / "config" / "fastdds.xml")
+def _node_class(name: str) -> Any:
+    from evcolor_ros.nodes.common.node import EvcolorNode
+
+    module = import_module(f"evcolor_ros.nodes.{name}")
+    return next(kind for kind in EvcolorNode.__subclasses__() if kind.__module__ == module.__name__)
+
+
+def _spin(node: Any, stop: threading.Event) -> None:
+    """Prefer the events executor, which takes a quarter of the CPU time for a message. Humble does not have it."""
+    if find_spec("rclpy.experimental") and not node.uses_coroutines:
+        from rclpy.experimental import EventsExecutor
+
+        executor = EventsExecutor()
+        pause_s = 0.0
+    else:
+        from rclpy.executors import SingleThreadedExecutor
+
+        executor = SingleThreadedExecutor()
+        # This one would spend half a core on a driver's 1000 packets a second. A pause lets several gather.
+        pause_s = _BATCHING_PAUSE_S
+    executor.add_node(node)
+    while not stop.is_set():
+        executor.spin_once(timeout_sec=_STOP_POLL_S)
+        if pause_s:
+            time.sleep(pause_s)
+    executor.remove_node(node)
 
 
 accumulator = partial(run_node, "accumulator")

@@ -1,7 +1,6 @@
-"""Small facts that nodes tell each other as JSON, kept for whoever subscribes later."""
+"""Small pieces of state that nodes tell each other as JSON, kept for whoever subscribes later."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -9,18 +8,25 @@ from std_msgs.msg import String
 
 from evcolor_ros.nodes.common.node import EvcolorNode
 
-CAMERA_SETUP, LIGHT_STATE = "camera/setup", "light/state"
+CAMERA_SETUP = "camera/setup"
+LIGHT_STATE = "light/state"
 
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def teller(node: EvcolorNode, topic: str) -> Callable[..., None]:
-    publisher = node.create_publisher(String, topic, _LATCHED)
-    return lambda **facts: publisher.publish(String(data=json.dumps(facts)))
+class LatchedPublisher:
+    def __init__(self, node: EvcolorNode, topic: str) -> None:
+        self._publisher = node.create_publisher(String, topic, _LATCHED)
+
+    def publish(self, **values: object) -> None:
+        self._publisher.publish(String(data=json.dumps(values)))
 
 
-def follow(node: EvcolorNode, topic: str) -> dict[str, Any]:
-    """A dictionary that stays up to date."""
-    facts: dict[str, Any] = {}
-    node.create_subscription(String, topic, lambda message: facts.update(json.loads(message.data)), _LATCHED)
-    return facts
+class LatchedSubscriber:
+    def __init__(self, node: EvcolorNode, topic: str) -> None:
+        self.values: dict[str, Any] = {}
+        """The latest value of each key. A message replaces the dictionary, so any thread may keep and read it."""
+        node.create_subscription(String, topic, self._receive, _LATCHED)
+
+    def _receive(self, message: Any) -> None:
+        self.values = self.values | json.loads(message.data)

@@ -1,35 +1,79 @@
-"""What all our nodes share: parameters, a worker thread, diagnostics and an orderly end."""
+"""What all our nodes share: parameters, worker threads, diagnostics and an orderly end."""
 
 import logging
+import os
+import sys
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from functools import wraps
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.settings import Settings, build_settings
+from evcolor_ros.core.settings import Settings
+from evcolor_ros.nodes.common.parameters import declare_settings, parameter_rules
+from evcolor_ros.nodes.common.settings import RESPAWN_VARIABLE
 
-OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+OK = DiagnosticStatus.OK
+WARN = DiagnosticStatus.WARN
+ERROR = DiagnosticStatus.ERROR
+
+_DIAGNOSTICS_PERIOD_S = 1.0  # As REP 107 asks.
+_START_UP_S = 15.0  # How long the rest of a graph may take to come up on a small computer.
+_JOIN_TIMEOUT_S = 10.0
 
 
 @dataclass(frozen=True)
 class Status:
+    """One entry of /diagnostics."""
+
     level: bytes
     message: str
     values: Mapping[str, object] = field(default_factory=dict)
 
 
+class Meter:
+    """Rates and the worst latency, over the time since they were last read. Any thread may use it."""
+
+    def __init__(self, *always_reported: str) -> None:
+        """The rates named here are reported even when they are zero."""
+        self._always_reported = always_reported
+        self._lock = threading.Lock()
+        self._since = time.monotonic()
+        self._counts: defaultdict[str, float] = defaultdict(float)
+        self._worst_latency_s: float | None = None
+
+    def count(self, name: str, amount: float = 1) -> None:
+        with self._lock:
+            self._counts[name] += amount
+
+    def note_latency(self, seconds: float) -> None:
+        with self._lock:
+            self._worst_latency_s = max(seconds, self._worst_latency_s or 0.0)
+
+    def read(self) -> dict[str, float]:
+        with self._lock:
+            now = time.monotonic()
+            names = (*self._always_reported, *self._counts)
+            readings = {name: round(self._counts[name] / (now - self._since), 1) for name in names}
+            if self._worst_latency_s is not None:
+                readings["worst latency ms"] = round(1000 * self._worst_latency_s, 1)
+            self._since = now
+            self._counts.clear()
+            self._worst_latency_s = None
+        return readings
+
+
 class EvcolorNode(Node):  # type: ignore[misc]
     def __init__(self, name: str, stop: threading.Event) -> None:
-        super().__init__(name, namespace="evcolor")
+        super().__init__(name, namespace="evcolor", cli_args=parameter_rules(sys.argv))
         self.stop = stop
         """Set by a signal, or by the node when its work is done."""
         self.failure: Exception | None = None
@@ -37,101 +81,107 @@ class EvcolorNode(Node):  # type: ignore[misc]
         """Closed when the node ends, for whatever reason."""
         self.meters: list[Callable[[], Mapping[str, object]]] = []
         """Each is read once for every report on /diagnostics."""
-        self._reported = ""
+        self.is_respawned = RESPAWN_VARIABLE in os.environ
+        """Whether this process replaces one that crashed."""
+        self.uses_coroutines = False
+        """Whether any callback is one. Not every executor can run them."""
+        self._started = time.monotonic()
+        self._last_logged: tuple[bytes, str] | None = None
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.every(1.0, self._report)
-        logging.getLogger("evcolor_ros").addHandler(_ToRosLog(self.get_logger()))
+        self.every(_DIAGNOSTICS_PERIOD_S, self._report)
+        logging.getLogger("evcolor_ros").addHandler(_RosLogHandler(self.get_logger()))
 
     def status(self) -> Status:
+        """What /diagnostics shows. It is called in the executor's thread."""
         raise NotImplementedError
 
+    def waiting(self, message: str, values: Mapping[str, object] | None = None) -> Status:
+        """The status of a node that lacks its input. That is normal while a graph starts, and a warning after."""
+        is_starting = time.monotonic() - self._started < _START_UP_S
+        return Status(OK if is_starting else WARN, message, values or {})
+
     def declare(
-        self, kind: type[Settings], changeable: tuple[str, ...] = (), changed: Callable[[Settings], None] | None = None
+        self,
+        kind: type[Settings],
+        changeable: tuple[str, ...] = (),
+        on_change: Callable[[Settings], None] | None = None,
     ) -> Settings:
         """Declare a parameter for each field of a settings dataclass, and return their values.
 
-        Only the `changeable` ones can be set later. `changed` is then called with all the new values.
+        Only the `changeable` ones can be set later. `on_change` is then called with all the new values.
         """
-        values = {}
-        for setting in fields(kind):  # type: ignore[arg-type]
-            descriptor = ParameterDescriptor(dynamic_typing=True, read_only=setting.name not in changeable)
-            values[setting.name] = self.declare_parameter(setting.name, _plain(setting.default), descriptor).value
-
-        def consider(parameters: list[Any]) -> SetParametersResult:
-            new = {parameter.name: parameter.value for parameter in parameters if parameter.name in changeable}
-            try:
-                if new and changed:
-                    changed(build_settings(kind, values | new))
-            except InputError as error:
-                return SetParametersResult(successful=False, reason=str(error))
-            values.update(new)
-            return SetParametersResult(successful=True)
-
-        if changeable:
-            self.add_on_set_parameters_callback(consider)
-        return build_settings(kind, values)
+        return declare_settings(self, kind, changeable, on_change)
 
     def fail(self, error: Exception) -> None:
-        self.failure = error
+        """End the node. The first error is the one reported."""
+        self.failure = self.failure or error
         self.stop.set()
 
-    def every(self, seconds: float, callback: Callable[[], None]) -> None:
-        """A timer that fires even under use_sim_time with no /clock."""
-        self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    def guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
+        """`callback`, made to end the node if it raises. rclpy would print a traceback even for bad input."""
 
-    def work(self, job: Callable[[], None]) -> None:
-        """Run `job` in a thread. It must return once `stop` is set. If it fails, the node fails."""
-
-        def guarded() -> None:
+        @wraps(callback)
+        def call(*arguments: Any) -> None:
             try:
-                job()
+                callback(*arguments)
             except Exception as error:
                 self.fail(error)
 
-        thread = threading.Thread(target=guarded, daemon=True)
+        return call
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> Any:
+        """A timer that fires even under use_sim_time with no /clock."""
+        return self.create_timer(seconds, self.guarded(callback), clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def work(self, job: Callable[[], None]) -> None:
+        """Run `job` in a thread. It must return once `stop` is set. If it fails, the node fails."""
+        thread = threading.Thread(target=self.guarded(job), daemon=True)
         thread.start()
-        self.resources.callback(thread.join, timeout=10)
+        self.resources.callback(thread.join, timeout=_JOIN_TIMEOUT_S)
 
     def _report(self) -> None:
+        if self.stop.is_set():
+            return
         status = self.status()
-        if status.message != self._reported:
-            self._reported = status.message
-            log_at(self.get_logger(), status.level, status.message)
-        readings = [pair for values in (status.values, *(meter() for meter in self.meters)) for pair in values.items()]
-        values = [KeyValue(key=key, value=str(value)) for key, value in readings]
+        self._log_if_changed(status)
+        readings = dict(status.values)
+        for read_meter in self.meters:
+            readings.update(read_meter())
         entry = DiagnosticStatus(
-            level=status.level, name=self.get_fully_qualified_name(), message=status.message, values=values
+            level=status.level,
+            name=self.get_fully_qualified_name(),
+            message=status.message,
+            values=[KeyValue(key=key, value=str(value)) for key, value in readings.items()],
         )
         report = DiagnosticArray(status=[entry])
         report.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(report)
 
+    def _log_if_changed(self, status: Status) -> None:
+        if (status.level, status.message) == self._last_logged:
+            return
+        self._last_logged = status.level, status.message
+        # rclpy ties each line of code to one severity.
+        if status.level == OK:
+            self.get_logger().info(status.message)
+        elif status.level == WARN:
+            self.get_logger().warning(status.message)
+        else:
+            self.get_logger().error(status.message)
+
 
 def message_class(msgtype: str) -> Any:
+    """The class for a name such as sensor_msgs/msg/Image."""
     package, _, name = msgtype.split("/")
     return getattr(import_module(f"{package}.msg"), name)
 
 
-def log_at(logger: Any, level: bytes, message: str) -> None:
-    # rclpy ties each line of code to one severity.
-    if level == OK:
-        logger.info(message)
-    elif level == WARN:
-        logger.warning(message)
-    else:
-        logger.error(message)
+class _RosLogHandler(logging.Handler):
+    """Passes the library's warnings on to the node's log."""
 
-
-class _ToRosLog(logging.Handler):
     def __init__(self, logger: Any) -> None:
-        super().__init__()
+        super().__init__(logging.WARNING)
         self._logger = logger
 
     def emit(self, record: logging.LogRecord) -> None:
         self._logger.warning(record.getMessage())
-
-
-def _plain(default: object) -> object:
-    if default is None or default == ():
-        return ""
-    return list(default) if isinstance(default, tuple) else str(default) if isinstance(default, Path) else default

@@ -1,26 +1,28 @@
 """Input topics: found by type, subscribed as bytes, and decoded into one stream."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.messages import CAMERA_INFO
 from evcolor_ros.codecs.topic_selection import MissingTopic, Topics, choose_events, choose_keyframes
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.core.stream import Events, Item, Reset
 from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.nodes.common.discovery import Discovery, resolve
-from evcolor_ros.nodes.common.meters import Meter
-from evcolor_ros.nodes.common.node import EvcolorNode
+from evcolor_ros.nodes.common.node import EvcolorNode, Meter
 
 _DEPTH = 1000  # Drivers send a thousand packets a second.
 _IMAGE_DEPTH = 30
-WAKE_PERIOD_S = 0.005
+
+# Listing the topics of a large robot takes milliseconds, so it is done often only while they change.
+_FAST_SEARCH_S = 0.1
+_SLOW_SEARCH_S = 0.5
+_FAST_SEARCH_LASTS_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,23 @@ class InputSettings:
     """The event topic. By default it is found by its type."""
     keyframes: str | None = None
     """The image topic. By default, the one beside the events."""
+    bit_depth: int | None = ranged(None, 8, 16)
+    """How many bits of 16-bit frames are in use. By default, as many as their values show."""
+
+    def __post_init__(self) -> None:
+        require_ranges(self)
 
 
 class StreamSubscriber:
-    """Calls `consume` with each item, once the sensor's size is known, while `wanted` says so."""
+    """Calls `consume` with each item, in the executor's thread. A new sensor size begins with a `Reset`.
+
+    Args:
+        frames: Whether to subscribe to images too.
+        other_camera: Prefer the images of a separate camera.
+        wanted: While this is false, nothing is subscribed.
+        ready: Until this is true, only camera_info is subscribed. It tells the sensor's size, so that the node can
+            prepare for it. The player starts once the events are subscribed.
+    """
 
     def __init__(
         self,
@@ -42,133 +57,187 @@ class StreamSubscriber:
         frames: bool = True,
         other_camera: bool = False,
         wanted: Callable[[], bool] = lambda: True,
-        wake_period_s: float = WAKE_PERIOD_S,
-        await_turn: Callable[[], None] = lambda: None,
+        ready: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._node, self._consume, self._wanted, self._await_turn = node, consume, wanted, await_turn
-        self._frames, self._other_camera = frames, other_camera
-        settings = node.declare(InputSettings)
-        self._events, self._keyframes = (name and resolve(node, name) for name in (settings.events, settings.keyframes))
-        self._discovery = Discovery(node, named=(self._events,))
-        self._subscriptions: dict[str, Any] = {}
-        self._types: dict[str, str] = {}
-        self._woken, self._wake_period_s = 0.0, wake_period_s
-        self._candidate: str | None = None
-        self._timeline = Timeline()
         self.decoder: StreamDecoder | None = None
+        """None until the event topic is known."""
         self.waiting_for: str | None = "looking for topics"
-        self._undecodable, self._gaps = 0, _Gaps()
+        """What is missing, if anything."""
+        self._node = node
+        self._consume = consume
+        self._with_frames = frames
+        self._other_camera = other_camera
+        self._wanted = wanted
+        self._ready = ready
+
+        settings = node.declare(InputSettings)
+        self._named_events = settings.events and resolve(node, settings.events)
+        self._named_keyframes = settings.keyframes and resolve(node, settings.keyframes)
+        self._bit_depth = settings.bit_depth
+
+        self._discovery = Discovery(node, named=(self._named_events,))
+        self._candidate: str | None = None
+        self._subscriptions: dict[str, Any] = {}
+        """In the order in which they are read."""
+        self._types: dict[str, str] = {}
+        self._timeline = Timeline()
+        self._gaps = _SequenceGaps()
+        self._undecodable = 0
         self._meter = Meter("events in per second")
         node.meters += [self._meter.read, self._losses]
-        node.every(0.2, self._connect)
+
+        self._fast_search_until = time.monotonic() + _FAST_SEARCH_LASTS_S
+        self._search_timer = node.every(_FAST_SEARCH_S, self._search)
 
     @property
-    def is_directed(self) -> bool:
-        """Whether the event topic is known, by name or by discovery."""
-        return bool(self._events or self.decoder)
+    def knows_event_topic(self) -> bool:
+        return bool(self._named_events or self.decoder)
 
     @property
     def size(self) -> tuple[int, int]:
+        """The sensor's width and height. They are known whenever `consume` is called."""
         assert self.decoder and self.decoder.size
         return self.decoder.size
 
+    def subscribe_now(self) -> None:
+        """Say that `ready` has become true, to save the wait for the next search. Any thread may call this."""
+        executor = self._node.executor
+        if executor is not None:
+            executor.create_task(self._node.guarded(self._subscribe))
+
     def _losses(self) -> dict[str, int]:
+        numbered_losses = self.decoder.lost_packets if self.decoder else 0
         return {
             "messages undecodable": self._undecodable,
-            "packets lost": max(self.decoder.lost_packets if self.decoder else 0, self._gaps.missing),
+            "packets lost": max(numbered_losses, self._gaps.missing),
             "stray stamps": self._timeline.strays,
             "duplicate events": self._timeline.duplicates,
         }
 
-    def _connect(self) -> None:
+    def _search(self) -> None:
+        now = time.monotonic()
         if not self._wanted():
-            self._disconnect()
-            return
-        if not self._discovery.refresh():
-            return
+            self._unsubscribe()
+        elif self._discovery.refresh():
+            self._choose_topics()
+            self._subscribe()
+        else:
+            self._fast_search_until = now + _FAST_SEARCH_LASTS_S
+        period_s = _FAST_SEARCH_S if now < self._fast_search_until else _SLOW_SEARCH_S
+        self._search_timer.timer_period_ns = round(period_s * 1e9)
+
+    def _choose_topics(self) -> None:
+        types = self._discovery.types
         try:
-            self._choose()
-            self.waiting_for = None
+            self.decoder = self.decoder or self._make_decoder()
+            topics = self.decoder.topics
+            if self._with_frames and topics.keyframes is None:
+                keyframes = choose_keyframes(types, topics.events, self._named_keyframes, self._other_camera)
+                self.decoder.topics = Topics(topics.events, keyframes)
         except MissingTopic as missing:
             self.waiting_for = str(missing)
-        if decoder := self.decoder:
-            if decoder.size is None and not self.waiting_for:
-                self.waiting_for = f"nothing has arrived on {decoder.topics.events} or {decoder.topics.events_info}"
-            for topic, msgtype in self._discovery.types.items():
-                if topic not in self._subscriptions and decoder.wants(topic, msgtype):
-                    depth = _IMAGE_DEPTH if topic == decoder.topics.keyframes else _DEPTH
-                    self._subscriptions[topic] = self._discovery.subscribe(topic, partial(self._wake, topic), depth)
-                    self._types[topic] = msgtype
+            return
+        self.waiting_for = None
+        if self.decoder.size is None:
+            self.waiting_for = f"nothing has arrived on {topics.events} or {topics.events_info}"
 
-    def _choose(self) -> None:
-        types, events, keyframes = self._discovery.types, self._events, self._keyframes
-        if self.decoder is None:
-            before, self._candidate = self._candidate, choose_events(types, events, self._discovery.holds_events)
-            if not events and before != self._candidate and self._discovery.is_probing:
-                raise MissingTopic("other topics are still being examined")
-            self.decoder = StreamDecoder(Topics(self._candidate, None), types[self._candidate])
-        topics = self.decoder.topics
-        if self._frames and topics.keyframes is None:
-            self.decoder.topics = Topics(
-                topics.events, choose_keyframes(types, topics.events, keyframes, self._other_camera)
-            )
+    def _make_decoder(self) -> StreamDecoder:
+        types = self._discovery.types
+        previous = self._candidate
+        self._candidate = choose_events(types, self._named_events, self._discovery.holds_events)
+        if not self._named_events and self._candidate != previous and self._discovery.is_probing:
+            raise MissingTopic("other topics are still being examined")
+        return StreamDecoder(Topics(self._candidate, None), types[self._candidate], bit_depth=self._bit_depth)
 
-    def _disconnect(self) -> None:
-        if self.decoder:
-            for subscription in self._subscriptions.values():
-                self._node.destroy_subscription(subscription)
-            self._subscriptions, self.decoder, self._timeline, self._gaps = {}, None, Timeline(), _Gaps()
+    def _subscribe(self) -> None:
+        """Subscribe to camera_info first. The rest follows in a later call, with the events last."""
+        decoder = self.decoder
+        if decoder is None:
+            return
+        types = self._discovery.types
+        missing = [topic for topic in types if topic not in self._subscriptions and decoder.wants(topic, types[topic])]
+        infos = [topic for topic in missing if types[topic] == CAMERA_INFO]
+        if infos or not self._ready():
+            missing = infos
+        self._types |= {topic: types[topic] for topic in missing}
+        for topic in sorted(missing, key=self._reading_order):
+            depth = _IMAGE_DEPTH if topic == decoder.topics.keyframes else _DEPTH
+            self._subscriptions[topic] = self._discovery.subscribe(topic, partial(self._read_all, topic), depth)
+        self._subscriptions = {t: self._subscriptions[t] for t in sorted(self._subscriptions, key=self._reading_order)}
 
-    def _wake(self, woken_by: str, raw: bytes) -> None:
-        """Take all that is waiting. rclpy's executor spends a millisecond on each message that it hands over."""
+    def _reading_order(self, topic: str) -> int:
+        """A frame needs its camera_info, and the events that complete an output time need the frame before it."""
+        assert self.decoder
+        if self._types[topic] == CAMERA_INFO:
+            return 0
+        return 2 if topic == self.decoder.topics.events else 1
+
+    def _unsubscribe(self) -> None:
         if self.decoder is None:
             return
-        time.sleep(max(self._woken + self._wake_period_s - time.monotonic(), 0))
-        self._await_turn()
-        self._woken = time.monotonic()
-        # A frame needs its camera_info, and the events that release a tick need the frame before it.
-        events = self.decoder.topics.events
-        for topic in sorted(
-            self._subscriptions, key=lambda topic: (self._types[topic] != CAMERA_INFO, topic == events)
-        ):
-            for message, number in chain([(raw, None)] * (topic == woken_by), _waiting(self._subscriptions[topic])):
-                if topic == events:
-                    self._gaps.note(number)
-                self._receive(topic, message)
+        for subscription in self._subscriptions.values():
+            self._node.destroy_subscription(subscription)
+        self._subscriptions = {}
+        self.decoder = None
+        self._timeline = Timeline()
+        self._gaps = _SequenceGaps()
 
-    def _receive(self, topic: str, raw: bytes) -> None:
-        assert self.decoder
-        size = self.decoder.size
+    def _read_all(self, delivered_topic: str, delivered: bytes) -> None:
+        """Decode the message that the executor delivered, and all that are waiting on any of the topics."""
+        for topic, subscription in self._subscriptions.items():
+            if topic == delivered_topic:
+                self._receive(topic, delivered, None)
+            for raw, sequence_number in _take_waiting(subscription):
+                self._receive(topic, raw, sequence_number)
+
+    def _receive(self, topic: str, raw: bytes, sequence_number: int | None) -> None:
+        decoder = self.decoder
+        assert decoder
+        if topic == decoder.topics.events:
+            self._gaps.note(sequence_number)
+        previous_size = decoder.size
         try:
-            items = list(self.decoder.decode(topic, self._types[topic], raw))
+            items = list(decoder.decode(topic, self._types[topic], raw))
         except InputError as error:
             self._undecodable += 1
             self._node.get_logger().error(f"Ignoring a message on {topic}: {error}.", throttle_duration_sec=5)
             return
-        if self.decoder.size is not None:
-            for item in items if size == self.decoder.size else (Reset(), *items):
-                for marked in self._timeline.feed(item):
-                    if isinstance(marked, Events):
-                        self._meter.count("events in per second", len(marked))
-                    self._consume(marked)
+        if decoder.size is None:
+            return
+        if decoder.size != previous_size:
+            items.insert(0, Reset())
+        for item in items:
+            for checked in self._timeline.feed(item):
+                if isinstance(checked, Events):
+                    self._meter.count("events in per second", len(checked))
+                self._consume(checked)
 
 
-class _Gaps:
+class _SequenceGaps:
     """Counts the messages that are missing from a publisher's numbering. Not every message's number is known."""
 
     def __init__(self) -> None:
-        self.missing, self._expected = 0, math.inf
+        self.missing = 0
+        self._expected: int | None = None
 
     def note(self, number: int | None) -> None:
-        if number is not None:
-            self.missing += int(max(number - self._expected, 0))
-        self._expected = (self._expected if number is None else number) + 1
+        if number is None:
+            number = self._expected
+        elif self._expected is not None:
+            self.missing += max(number - self._expected, 0)
+        self._expected = None if number is None else number + 1
 
 
-def _waiting(subscription: Any) -> Iterator[tuple[bytes, int | None]]:
-    for _ in range(_DEPTH):
+def _take_waiting(subscription: Any) -> Iterator[tuple[bytes, int | None]]:
+    """The messages that a subscription holds now, each with its sequence number where rclpy gives one.
+
+    rclpy has no public way to take a message. This is the only use of its handles, which are the same from Humble
+    (rclpy 3.3) to Jazzy (7.1).
+    """
+    for _ in range(_DEPTH):  # Bounded, so that a flood on one topic cannot starve the others.
         with subscription.handle:
             taken = subscription.handle.take_message(subscription.msg_type, True)
         if taken is None:
             return
-        yield taken[0], taken[1].get("publication_sequence_number")
+        raw, info = taken
+        yield raw, info.get("publication_sequence_number")
