@@ -11,8 +11,9 @@ from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.stream import Events, Frame, Item
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.recordings.writers.rosbag import open_bag
+from evcolor_ros.simulation.footage import Subframe
 from evcolor_ros.simulation.settings import SimConfig
-from evcolor_ros.simulation.video_to_events import Subframe, simulate_events
+from evcolor_ros.simulation.video_to_events import simulate_events
 
 _GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
 

@@ -1,4 +1,4 @@
-"""The RGBA textures of the built-in street."""
+"""The RGBA textures of the built-in street. Positions and sizes are in texels, from the top left."""
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ _TYRE: Colour = (22, 22, 25)
 
 
 def road(random: Generator) -> Image:
+    """Asphalt between two pavements, with yellow edge lines and one dash of the centre line."""
     texture = _plain((88, 88, 94))
     for left in (0, 112):
         _box(texture, left, 0, 16, 128, (165, 158, 148))
@@ -23,6 +24,7 @@ def road(random: Generator) -> Image:
 
 
 def facade(wall: Colour, random: Generator) -> Image:
+    """Two rows of windows, some lit, over a shop with a coloured sign and a door."""
     texture = _plain(wall)
     for top in (10, 48):
         for left in (10, 52, 94):
@@ -32,6 +34,17 @@ def facade(wall: Colour, random: Generator) -> Image:
     _box(texture, 6, 86, 116, 9, (red, green, blue))
     _box(texture, 12, 98, 66, 24, _GLASS)
     _box(texture, 92, 98, 20, 30, (95, 60, 40))
+    return _weathered(texture, random)
+
+
+def tunnel_lining(random: Generator) -> Image:
+    """Concrete slabs, with a stripe and a lamp."""
+    texture = _plain((128, 124, 116))
+    _box(texture, 0, 84, 128, 44, (176, 172, 160))
+    _box(texture, 0, 78, 128, 6, (190, 110, 40))
+    for left in (0, 64):
+        _box(texture, left, 0, 4, 128, (60, 58, 56))
+    _box(texture, 18, 26, 32, 9, (255, 240, 190))
     return _weathered(texture, random)
 
 
@@ -46,6 +59,7 @@ def tree(random: Generator) -> Image:
 
 
 def car_end(paint: Colour, lamp: Colour) -> Image:
+    """The back or the front, by the colour of its lamps."""
     texture = np.zeros((TEXELS, TEXELS, 4), np.uint8)
     cv2.fillConvexPoly(texture, np.array([(8, 4), (120, 4), (126, 56), (2, 56)]), (*paint, 255))
     cv2.fillConvexPoly(texture, np.array([(18, 12), (110, 12), (115, 50), (13, 50)]), (*_GLASS, 255))
