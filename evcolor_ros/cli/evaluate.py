@@ -1,6 +1,9 @@
-from dataclasses import asdict
+"""`evcolor evaluate`"""
+
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evcolor_ros.cli.batch.runner import BatchConfig, run_batch
 from evcolor_ros.core.files.atomic import atomic_output, require_free
@@ -8,7 +11,7 @@ from evcolor_ros.evaluation.settings import EvalConfig
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.simulation.settings import SimConfig
 
-_SHOWN = ("psnr", "ssim", "lpips", "flicker", "objects_found", "class_iou")
+_PRINTED_SCORES = ("psnr", "ssim", "detail", "lpips", "flicker", "objects_found", "objects_recovered", "class_iou")
 
 
 def evaluate(
@@ -22,7 +25,7 @@ def evaluate(
     out: Path | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Withhold frames, synthesize them, and score the result beside the classical methods.
+    """Withhold frames or spoil them with --failure, synthesize them, and score that beside the classical methods.
 
     Args:
         recordings: Recordings with frames, or footage to simulate events for.
@@ -30,11 +33,11 @@ def evaluate(
         overwrite: Replace an earlier report.
     """
     evaluation, simulation = evaluation.under_protocol(simulation)
-    job = partial(_one, evaluation=evaluation, simulation=simulation, reading=reading, overwrite=overwrite)
+    job = partial(_evaluate_one, evaluation=evaluation, simulation=simulation, reading=reading, overwrite=overwrite)
     run_batch(job, recordings, out, "", batch, overwrite)
 
 
-def _one(
+def _evaluate_one(
     recording: Path,
     out: Path | None,
     *,
@@ -44,23 +47,32 @@ def _one(
     overwrite: bool,
 ) -> str:
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.evaluation import evaluate as scoring
+    from evcolor_ros.evaluation.evaluate import evaluate as run_evaluation
     from evcolor_ros.evaluation.report import is_report_file, write_report
     from evcolor_ros.recordings.recording import open_recording
 
     if out:
         require_free(out, overwrite, is_report_file)
-    registered = evaluation.registration is not None
-    source = open_recording(recording, other_camera=registered, simulation=simulation, **asdict(reading))
-    result = scoring.evaluate(source, evaluation, simulation, partial(with_progress, duration=source.reader.duration))
-    lines = [f"{recording}: {result.summary['frames']} frames withheld, events: {result.summary['events']}"]
-    for name, scores in result.summary["methods"].items():
-        lines.append(
-            f"  {name:14}" + "".join(f" {metric} {scores[metric]:<7.4g}" for metric in _SHOWN if metric in scores)
-        )
+    source = open_recording(
+        recording,
+        other_camera=evaluation.registration is not None,
+        simulation=replace(simulation, failure=None),  # The evaluation needs the unspoiled frames too.
+        **asdict(reading),
+    )
+    result = run_evaluation(source, evaluation, simulation, partial(with_progress, duration=source.reader.duration))
+    lines = _describe(recording, result.summary)
     if out:
         with atomic_output(out, overwrite, is_report_file) as draft:
             draft.mkdir()
             write_report(result, draft)
         lines.append(f"Wrote {out / 'report.html'}")
     return "\n".join(lines)
+
+
+def _describe(recording: Path, summary: dict[str, Any]) -> list[str]:
+    scored = f"under the failure {summary['failure']}" if summary["failure"] else "withheld"
+    lines = [f"{recording}: {summary['frames']} frames {scored}, events: {summary['events']}"]
+    for name, scores in summary["methods"].items():
+        cells = [f" {metric} {scores[metric]:<7.4g}" for metric in _PRINTED_SCORES if metric in scores]
+        lines.append(f"  {name:14}" + "".join(cells))
+    return lines

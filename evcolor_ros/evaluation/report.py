@@ -11,7 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from evcolor_ros.codecs.image import encode_png
-from evcolor_ros.evaluation.evaluate import Result
+from evcolor_ros.evaluation.evaluate import Evaluation
 from evcolor_ros.evaluation.scoring import CONFIDENCE_BINS
 
 _CURVES = {"psnr": "PSNR, dB", "ssim": "SSIM", "l2": "L2", "flicker": "Flicker"}
@@ -26,21 +26,27 @@ def is_report_file(file: Path) -> bool:
     return stated_format == "evcolor evaluation" and file.name in ("scores.json", "report.html")
 
 
-def write_report(result: Result, folder: Path) -> None:
+def write_report(result: Evaluation, folder: Path) -> None:
     summary = result.summary
     (folder / "scores.json").write_text(json.dumps(summary, indent=2, default=str), encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
     template = environment.from_string((files("evcolor_ros.evaluation") / "report.html").read_text(encoding="utf-8"))
     methods = summary["methods"]
-    metrics = dict.fromkeys(
-        name for s in methods.values() for name, value in s.items() if isinstance(value, float | int)
+    page = template.render(
+        **summary, metrics=_table_rows(methods), plots=_plots(methods), samples=result.samples, encode=encode_png
     )
-    page = template.render(**summary, metrics=metrics, plots=_plots(methods), samples=result.samples, encode=encode_png)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
+def _table_rows(methods: dict[str, Any]) -> list[str]:
+    """The name of each score that is a single number, once."""
+    names = [name for scores in methods.values() for name, value in scores.items() if isinstance(value, float | int)]
+    return list(dict.fromkeys(names))
+
+
 def _plots(methods: dict[str, Any]) -> bytes:
+    """A PNG of each curve by frames since the key-frame, and of the error by confidence."""
     figure = Figure((15, 3.2), layout="constrained")
     *by_step, by_confidence = figure.subplots(1, len(_CURVES) + 1)
     middles = [(index + 0.5) / CONFIDENCE_BINS for index in range(CONFIDENCE_BINS)]
@@ -51,6 +57,7 @@ def _plots(methods: dict[str, Any]) -> bytes:
         by_confidence.plot(middles, scores["l1_by_confidence"], marker=".")
     by_confidence.set(title="L1", xlabel="Confidence")
     for text in figure.legend(by_confidence.lines, list(methods), loc="outside right center").get_texts():
-        text.set_parse_math(False)
-    figure.savefig(png := io.BytesIO(), format="png")
+        text.set_parse_math(False)  # A method may be named after a file with a $ in its name.
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
     return png.getvalue()

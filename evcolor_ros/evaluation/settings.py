@@ -10,11 +10,15 @@ from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis.settings import MethodName
 
 BASELINES: tuple[MethodName, ...] = ("hold", "integration", "complementary")
+CAMERA = "camera"
+"""Under a failure, the spoiled frames themselves are scored under this name."""
 
 
 class Protocol(NamedTuple):
     size: tuple[int, int]
+    """The width and height at which pictures are scored."""
     span: tuple[float, float]
+    """The test split, as shares of each recording."""
     published_psnr: float
     published_ssim: float
 
@@ -26,7 +30,9 @@ PROTOCOLS = {
     "cityscapes": Protocol((256, 128), (0.0, 1.0), 33.315, 0.971),
 }
 """From Pini et al., with their scores for G and R. Each synthesizes six frames after a key-frame."""
-_PROTOCOL_EVERY = 7
+_PROTOCOL_KEYFRAME_EVERY = 7
+_PROTOCOL_THRESHOLD = 0.01
+"""Events this fine stand in for the paper's exact log differences."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +57,27 @@ class EvalConfig:
     """The same for segmentation."""
     perceive: tuple[str, ...] = ()
     """The methods to run the detector and the segmenter on. By default, all."""
+    perceive_every: int = 1
+    """Run the detector and the segmenter on every Nth scored frame only."""
     device: str = "auto"
     """auto, cpu or cuda."""
 
     def __post_init__(self) -> None:
-        require(self.keyframe_every >= 2, "keyframe_every must be at least 2, or no frame is left to score.")
+        require(self.keyframe_every >= 1, "keyframe_every must be at least 1.")
+        require(self.perceive_every >= 1, "perceive_every must be at least 1.")
         require_span(self.span)
-        names = [*BASELINES, "network", "generator", *(path.stem for path in self.weights)]
+        names = [*BASELINES, CAMERA, "network", "generator", *(path.stem for path in self.weights)]
         require(len(set(names)) == len(names), "Each weights file needs a name of its own, and not a method's.")
         require(set(self.perceive) <= set(names), f"perceive takes names from {', '.join(names)}.")
 
     def under_protocol(self, simulation: SimConfig) -> tuple["EvalConfig", SimConfig]:
+        """These settings and the simulator's, as the protocol overrides them."""
         if self.protocol is None:
             return self, simulation
-        (width, height), span, *_ = PROTOCOLS[self.protocol]
-        own = replace(self, keyframe_every=_PROTOCOL_EVERY, span=span if self.span == (0, 1) else self.span)
-        return own, replace(simulation, width=width, height=height, ideal=True, threshold=0.01)
+        protocol = PROTOCOLS[self.protocol]
+        width, height = protocol.size
+        span = protocol.span if self.span == (0, 1) else self.span
+        return (
+            replace(self, keyframe_every=_PROTOCOL_KEYFRAME_EVERY, span=span),
+            replace(simulation, width=width, height=height, ideal=True, threshold=_PROTOCOL_THRESHOLD),
+        )

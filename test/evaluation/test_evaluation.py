@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 from support.streams import MS, SECOND, Drive, events_at, psnr
+from torchmetrics.functional.image import structural_similarity_index_measure
 
 from evcolor_ros import Progress, Synthesizer, open_recording
-from evcolor_ros.evaluation.pixel_metrics import pixel_scores
+from evcolor_ros.evaluation.pixel_metrics import detail, pixel_scores, ssim, to_floats
 from evcolor_ros.evaluation.task_metrics import Segmenter, match_classes, match_objects
 from evcolor_ros.recordings.writers.frames import open_frames
 from evcolor_ros.simulation.settings import SimConfig
@@ -51,7 +52,7 @@ def test_under_the_papers_protocol_colour_beats_plain_integration(drive, evcolor
 
 
 def test_pixel_metrics_on_a_picture_that_is_half_as_bright_again():
-    true = torch.full((1, 3, 20, 20), 0.4)
+    true = np.full((20, 20, 3), 0.4, np.float32)
     expected = {
         "l1": 0.2,
         "l2": 4,
@@ -61,8 +62,20 @@ def test_pixel_metrics_on_a_picture_that_is_half_as_bright_again():
         "rmse_log": np.log(1.5),
         "psnr": 13.979,
     }
-    expected |= {"rmse_scale_invariant": 0, "delta1": 0, "delta2": 1, "delta3": 1, "ssim": 0.48 / 0.52}
+    expected |= {"rmse_scale_invariant": 0, "delta1": 0, "delta2": 1, "delta3": 1, "ssim": 0.48 / 0.52, "detail": 0}
     assert pixel_scores(1.5 * true, true) == pytest.approx(expected, abs=1e-3)
+
+
+def test_ssim_agrees_with_torchmetrics(drive):
+    a, b = (to_floats(frame.image) for frame in drive.frames[0:3:2])
+    tensors = (torch.from_numpy(image).permute(2, 0, 1)[None] for image in (a, b))
+    assert ssim(a, b) == pytest.approx(float(structural_similarity_index_measure(*tensors, data_range=1.0)), abs=1e-4)
+
+
+def test_detail_ignores_brightness_but_not_contrast_or_sign(drive):
+    true = to_floats(drive.frames[0].image)
+    variants = true + 0.3, true / 2, 1 - true, 0 * true
+    assert [detail(shown, true) for shown in variants] == pytest.approx([1, 0.8, -1, 0], abs=1e-3)
 
 
 def test_an_object_is_found_again_only_by_class_score_and_overlap():
@@ -72,13 +85,16 @@ def test_an_object_is_found_again_only_by_class_score_and_overlap():
     true = [box("car", 0.95, left) for left in (0, 1, 100, 200, 300)] + [box("car", 0.8, 400)]
     shown = [box("car", 0.6, 0), box("bus", 0.9, 100), box("car", 0.4, 200), box("car", 0.9, 305), box("car", 1, 400)]
     assert match_objects(shown, true) == Counter(objects=5, found=1, iou=pytest.approx(1))
+    for spoiled, lost, recovered in (([box("car", 0.9, 200)], 4, 1), (shown, 4, 0)):
+        tally = match_objects(shown, true, spoiled)
+        assert (tally["lost"], tally["recovered"]) == (lost, recovered)
 
 
 def test_segmentation_scores():
     true, shown = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
     tally = match_classes(*({"road": labels == 0, "car": labels == 1} for labels in (shown, true)))
     expected = {"pixel_accuracy": 3 / 4, "class_accuracy": (2 / 3 + 1) / 2, "class_iou": (2 / 3 + 1 / 2) / 2}
-    assert Segmenter.summarise(None, tally) == pytest.approx(expected)
+    assert Segmenter.summarise(tally) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
