@@ -1,7 +1,10 @@
+"""`evcolor register`"""
+
 from dataclasses import asdict
 from pathlib import Path
 
 from evcolor_ros.core.files.atomic import require_free
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.recordings.settings import ReaderConfig
 
 
@@ -27,25 +30,27 @@ def register(
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.core.image.lens import load_lens
     from evcolor_ros.recordings.recording import open_recording
-    from evcolor_ros.registration import refine as fit
+    from evcolor_ros.registration import refine
     from evcolor_ros.registration.registration import Camera
     from evcolor_ros.registration.reprojection import Reprojector
 
     require_free(out, overwrite)
     source = open_recording(recording, other_camera=True, **asdict(reading))
     frame = source.first_frame(registered=True)
-    events = Camera(source.size, load_lens(events_lens, source.size) if events_lens else source.reader.intrinsics)
-    lens = load_lens(frames_lens, frame.size) if frames_lens else None
-    found = fit.register(with_progress(source, source.reader.duration), events, lens)
-    views = Reprojector(found)
-    found.save(out, overwrite)
-    left, top, width, height = views.roi
-    uncalibrated = [name for name, camera in (("event", events), ("frame", found.frames)) if not camera.lens.k[0]]
-    print(
-        f"The event camera sees {width}x{height} of the frames, from ({left}, {top}), at {views.scale:.2f} px to one."
-    )
-    print(f"The frames are stamped {found.frame_delay / 1e6:+.1f} ms against the events.")
-    print(f"Residual {found.residual_px:.2f} event pixels, correlation {found.correlation:.2f}.")
+    event_lens = load_lens(events_lens, source.size) if events_lens else source.reader.intrinsics
+    frame_lens = load_lens(frames_lens, frame.size) if frames_lens else None
+    items = with_progress(source, source.reader.duration)
+    registration = refine.register(items, Camera(source.size, event_lens), frame_lens)
+    reprojector = Reprojector(registration)
+    registration.save(out, overwrite)
+
+    left, top, width, height = reprojector.roi
+    scale = reprojector.scale
+    print(f"The event camera sees {width}x{height} of the frames, from ({left}, {top}), at {scale:.2f} px to one.")
+    print(f"The frames are stamped {registration.frame_delay / MILLISECOND:+.1f} ms against the events.")
+    print(f"Residual {registration.residual_px:.2f} event pixels, correlation {registration.correlation:.2f}.")
+    cameras = {"event": registration.events, "frame": registration.frames}
+    uncalibrated = [name for name, camera in cameras.items() if not any(camera.lens.k)]
     if uncalibrated:
         print(f"No lens calibration for the {' or the '.join(uncalibrated)} camera: assumed free of distortion.")
     print(f"Wrote {out}")

@@ -1,4 +1,4 @@
-"""A registration, and its file."""
+"""A registration: how a separate frame camera lines up with the event camera, in space and in time. And its file."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,12 +14,16 @@ from evcolor_ros.core.image.lens import Points, distort, undistort
 from evcolor_ros.core.stream import Intrinsics, require_size
 from evcolor_ros.core.units import SECOND, Nanoseconds
 
-_FORMAT, _VERSION = "evcolor registration", 1
+_FORMAT = "evcolor registration"
+_VERSION = 1
+_MAX_FRAME_DELAY = SECOND // 4
+_MAX_CONDITION_NUMBER = 1e12
 
 
 @dataclass(frozen=True)
 class Camera:
     size: tuple[int, int]
+    """Width and height."""
     lens: Intrinsics = Intrinsics()
 
 
@@ -32,7 +36,9 @@ class Registration:
     frame_delay: Nanoseconds
     """How much later than the events the frames are stamped."""
     residual_px: float = 0.0
+    """The misalignment that remained, in event pixels."""
     correlation: float = 1.0
+    """Between the two cameras' changes in log intensity, once aligned."""
 
     def to_frames(self, points: Points) -> Points:
         return distort(project(self.homography, undistort(points, self.events.lens)), self.frames.lens)
@@ -60,9 +66,10 @@ class Registration:
         try:
             fields = yaml.safe_load(path.read_bytes())
             require_version(path, fields, _FORMAT, _VERSION)
-            homography, delay = np.array(fields["homography"], float).reshape(3, 3), int(fields["frame_delay_ns"])
-            require(np.linalg.cond(homography) < 1e12, f"The homography in {path} cannot be inverted.")
-            require(abs(delay) <= SECOND // 4, f"The frame delay in {path} is over 250 ms.")
+            homography = np.array(fields["homography"], float).reshape(3, 3)
+            delay = int(fields["frame_delay_ns"])
+            require(np.linalg.cond(homography) < _MAX_CONDITION_NUMBER, f"The homography in {path} cannot be inverted.")
+            require(abs(delay) <= _MAX_FRAME_DELAY, f"The frame delay in {path} is over 250 ms.")
             cameras = _camera(**fields["events"]), _camera(**fields["frames"])
             return cls(*cameras, homography, delay, float(fields["residual_px"]), float(fields["correlation"]))
         except InputError:

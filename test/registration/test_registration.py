@@ -3,7 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from rig import TILT, Rig, alignment_error, score
+from support.camera_pair import TILT, CameraPair, alignment_error, score
 from support.stored import REGISTRATION_V1
 from support.streams import MS, pngs, psnr
 
@@ -12,7 +12,7 @@ from evcolor_ros.core.image.lens import distort, load_lens, undistort, unrectifi
 from evcolor_ros.registration.refine import register
 from evcolor_ros.registration.registration import Registration
 
-SMALL = Rig(size=(192, 144))
+SMALL = CameraPair(size=(192, 144))
 
 
 def test_finds_a_homography_a_scale_and_a_delay_and_synthesis_loses_under_1_db():
