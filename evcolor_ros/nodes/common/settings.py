@@ -7,6 +7,8 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.core.time.schedule import require_rate
 
+STEREO_SIDES = "left", "right"
+
 RESPAWN_VARIABLE = "EVCOLOR_RESPAWNED"
 """Set in the environment of a node that was started again after a crash."""
 
@@ -40,6 +42,14 @@ class PlayerSettings:
     """Playback speed. 1 is real time."""
     clock: bool = False
     """Publish the recording's time on /clock."""
+    start_paused: bool = False
+    """Wait for the service player/resume or player/step."""
+    stereo: bool = False
+    """Play both cameras, into left/ and right/."""
+    other_topics: bool = True
+    """Publish the recording's other topics too, such as IMU, lidar and TF."""
+    other_topics_namespace: str = "/"
+    """Put before the other topics' absolute names, so that two robots' recordings stay apart."""
     subscribers: int = ranged(1, 0, 1000)
     """Hold playback until the events have this many subscribers."""
     other_camera: bool = False

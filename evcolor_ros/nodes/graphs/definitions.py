@@ -1,136 +1,124 @@
-"""Each graph as a list of nodes, from typed arguments. The launch files and `evcolor run` both start these."""
+"""Each graph as a list of nodes. The launch files and `evcolor run` both start these."""
 
 import json
-import re
+import posixpath
 import tempfile
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from evcolor_ros.codecs.topic_names import EVENTS, OTHER_FRAMES, info_beside
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import require_apart, require_free
 from evcolor_ros.core.settings import build_settings
-from evcolor_ros.synthesis.settings import MethodName
+from evcolor_ros.nodes.common.settings import STEREO_SIDES
+from evcolor_ros.nodes.graphs.arguments import FlickerArguments, SourceArguments, SynthesisArguments
+
+_PLAYBACK_ARGUMENTS = "loop", "speed", "clock", "start_offset", "playback_duration", "start_paused", "other_topics"
 
 
-def _argument(description: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"description": description})
-
-
-@dataclass(frozen=True)
-class SourceArguments:
-    """An argument that is left out leaves the nodes' parameter alone, so that `params_file` can set it."""
-
-    source: str | None = _argument("A recording's path, camera, sim or topics. By default: topics, else a camera.")
-    events: str | None = _argument("The event topic, live or in the recording. By default it is found by type.")
-    keyframes: str | None = _argument("The image topic, live or in the recording. By default, beside the events.")
-    loop: bool | None = _argument("Play the recording again and again.")
-    speed: float | None = _argument("Playback speed. The default is 1.")
-    clock: bool | None = _argument("Publish the recording's time on /clock.")
-    serial: str | None = _argument("The camera to open, if several are attached.")
-    address: str | None = _argument("Instead of USB: dv-processing streams as IP:PORT,IP:PORT, events first.")
-    calibration: Path | None = _argument("The camera's camera_info YAML file.")
-    event_format: Literal["cloud", "event_packet"] | None = _argument("How we publish events: cloud or event_packet.")
-    record: Path | None = _argument("Record the events and frames to this .mcap file or bag folder.")
-    namespace: str = _argument("The namespace of the nodes and their topics.", "evcolor")
-    params_file: Path | None = _argument("A ROS parameter file for the nodes.")
-
-    def __post_init__(self) -> None:
-        require(
-            re.fullmatch(r"/?|(/?[A-Za-z_]\w*)(/[A-Za-z_]\w*)*/?", self.namespace), "That is not a valid namespace."
-        )
-        require(not self.params_file or self.params_file.is_file(), f"{self.params_file} does not exist.")
-        if self.record:
-            require_free(self.record, overwrite=False)
-        if self.record and self.source:
-            require_apart(Path(self.source), self.record)
-
-
-@dataclass(frozen=True)
-class SynthesisArguments(SourceArguments):
-    rate: float | None = _argument("Output frames per second. The default is 20; 0 follows the camera's frames.")
-    keyframe_every: int | None = _argument("Use every Nth camera frame as a key-frame.")
-    registration: Path | None = _argument("The file from `evcolor register`, for key-frames from another camera.")
-    weights: Path | None = _argument("Weights from `evcolor train`.")
-    method: MethodName | None = _argument("network, generator, hold, integration or complementary.")
-    event_rates: str | None = _argument("The rates of the accumulator's event frames, such as 20,100.")
-
-
-@dataclass(frozen=True)
-class FlickerArguments(SourceArguments):
-    calibration: Path | None = _argument("The colour calibration to use, or for the calibrate service to make.")
-    lens: Path | None = _argument("The camera's camera_info YAML file.")
-    light: Literal["arduino", "adalight", "screen"] | None = _argument("arduino (the default), adalight or screen.")
-    port: str | None = _argument("The light's serial port.")
-    leds: int | None = _argument("How many LEDs an Adalight device has.")
-    pattern: str | None = _argument("A YAML file, fast, medium, slow or paper. By default the fastest that fits.")
-    start: bool | None = _argument("Start the light at once. Flashing light can cause seizures.")
-    duration: float | None = _argument("How many seconds a start lasts. The default is 60; 0 is until stopped.")
-    threshold: float | None = _argument("The sensor's contrast threshold, for choosing the pattern. By default 0.2.")
-    readout_rate: float | None = _argument("The sensor's most events per second. By default, judged by its size.")
-    biases: str | None = _argument("The camera's biases, such as On=5:255,Off=4:0.")
-    triggers: bool | None = _argument("The light's sync pin is wired to the camera's trigger input.")
-    reference: str | None = _argument("The image topic of a colour camera, for photos to calibrate against.")
-    snapshots: Path | None = _argument("The folder for snapshots.")
-    scene: Path | None = _argument("With source:=sim, a picture to look at instead of a ColorChecker.")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeSpec:
     executable: str
-    ros_arguments: tuple[str, ...]
+    namespace: str
+    """Relative, unless the user gave an absolute one."""
+    parameters: Mapping[str, object]
+    params_file: Path | None
+    max_respawns: int
+
+    @property
+    def name(self) -> str:
+        return posixpath.join(self.namespace, self.executable)
+
+    def parameter_arguments(self) -> list[str]:
+        """What follows `--ros-args`, apart from the namespace."""
+        words = ["--params-file", str(self.params_file)] if self.params_file else []
+        for name, value in self.parameters.items():
+            # ROS reads the value as YAML, which JSON's quoting keeps as it is.
+            words += ["-p", f"{name}:={json.dumps(value, default=str, ensure_ascii=False)}"]
+        return words
+
+
+class _Source(NamedTuple):
+    """The nodes that supply the data, and the topics for the other nodes to follow. None lets them search."""
+
+    nodes: list[NodeSpec]
+    events: str | None
+    keyframes: str | None
 
 
 def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
-    a, registered = arguments, arguments.registration is not None
-    sources, events, keyframes = _sources(a, registered, consumers=1 + bool(a.record), needs_frames=True)
-    settings = _pick(a, "rate", "keyframe_every", "registration", "weights", "method")
-    nodes = [
-        *sources,
-        _node("accumulator", a, events=events, rates=a.event_rates),
-        _node("synthesis", a, events=events, keyframes=keyframes, **settings),
-    ]
-    if a.record:
-        nodes.append(_node("recorder", a, events=events, keyframes=keyframes, out=a.record, other_camera=registered))
+    is_registered = arguments.registration is not None
+    if arguments.stereo:
+        require(_is_replay(arguments), "stereo:=true plays a recording. For live cameras, launch once for each.")
+        require(not is_registered, "stereo:=true takes each camera's own frames. Leave out registration.")
+        require(not arguments.record, "stereo:=true cannot be recorded. `evcolor convert` copies both cameras.")
+    player_parameters = {"other_camera": is_registered, "needs_frames": True, "stereo": arguments.stereo}
+    source = _source(arguments, consumers=2 if arguments.record else 1, player_parameters=player_parameters)
+    topics = {"events": source.events, "keyframes": source.keyframes, "bit_depth": arguments.bit_depth}
+    settings = _pick(
+        arguments, "rate", "keyframe_every", "registration", "weights", "method", "device", "threads", "frame_id"
+    )
+
+    per_camera = [_node("synthesis", arguments, **topics, **settings)]
+    if arguments.accumulator:
+        rates = arguments.event_rates
+        per_camera.append(
+            _node("accumulator", arguments, events=source.events, rates=rates, frame_id=arguments.frame_id)
+        )
+    if arguments.stereo:
+        per_camera = [
+            replace(node, namespace=posixpath.join(node.namespace, side))
+            for side in STEREO_SIDES
+            for node in per_camera
+        ]
+    nodes = [*source.nodes, *per_camera]
+    if arguments.record:
+        nodes.append(_node("recorder", arguments, **topics, out=arguments.record, other_camera=is_registered))
     return nodes
 
 
 def record(arguments: SourceArguments) -> list[NodeSpec]:
     require(arguments.record, "Say where to record to, with record:=FILE.mcap.")
-    sources, events, keyframes = _sources(arguments, registered=False, consumers=1, needs_frames=False)
-    return [*sources, _node("recorder", arguments, events=events, keyframes=keyframes, out=arguments.record)]
+    source = _source(arguments, consumers=1)
+    topics = {"events": source.events, "keyframes": source.keyframes, "bit_depth": arguments.bit_depth}
+    return [*source.nodes, _node("recorder", arguments, **topics, out=arguments.record)]
 
 
 def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
-    a = arguments
-    events: str | None
-    if a.source == "sim":
-        require(not (a.port or a.light), "With source:=sim the light is simulated too. Leave out port and light.")
-        port = Path(tempfile.gettempdir(), f"evcolor-light-{uuid.uuid4()}")
-        a = replace(a, port=str(port), threshold=a.threshold or 0.3)
-        sources, events = [_node("stage", a, **_pick(a, "port", "scene", "event_format"))], EVENTS
-    else:
-        camera = {"frames": False, "calibration": a.lens, **_pick(a, "biases", "triggers")}
-        sources, events, _ = _sources(a, False, consumers=1 + bool(a.record), needs_frames=False, camera=camera)
-    shared = _pick(a, "pattern", "calibration", "readout_rate")
-    nodes = [*sources, _node("reconstruction", a, events=events, **shared, **_pick(a, "reference", "snapshots"))]
-    if a.port or a.light or a.start or a.source in (None, "camera"):
+    if arguments.source == "sim":
         require(
-            a.port or a.light == "screen" or a.params_file, "Name the light's serial port, such as port:=/dev/ttyACM0."
+            not (arguments.port or arguments.light),
+            "With source:=sim the light is simulated too. Leave out port and light.",
         )
-        own = _pick(a, "light", "port", "leds", "start", "duration", "threshold")
-        info = events and info_beside(events)
-        nodes.append(_node("flicker_controller", a, camera_info=info, **shared, **own))
-    if a.record:
-        nodes.append(_node("recorder", a, events=events, keyframes=a.reference, out=a.record))
+        port = Path(tempfile.gettempdir(), f"evcolor-light-{uuid.uuid4()}")
+        arguments = replace(arguments, port=str(port), threshold=arguments.threshold or 0.3)
+        stage = _node("stage", arguments, **_pick(arguments, "port", "scene", "event_format"))
+        source = _Source([replace(stage, max_respawns=0)], EVENTS, None)
+    else:
+        camera_parameters = {"frames": False, "calibration": arguments.lens, **_pick(arguments, "biases", "triggers")}
+        source = _source(arguments, consumers=2 if arguments.record else 1, camera_parameters=camera_parameters)
+
+    rig = _pick(arguments, "pattern", "calibration", "readout_rate")
+    settings = _pick(arguments, "reference", "snapshots", "frame_id", "threads")
+    nodes = [*source.nodes, _node("reconstruction", arguments, events=source.events, **rig, **settings)]
+
+    drives_light = arguments.port or arguments.light or arguments.start or arguments.source in (None, "camera")
+    if drives_light:
+        may_have_port = arguments.port or arguments.light == "screen" or arguments.params_file
+        require(may_have_port, "Name the light's serial port, such as port:=/dev/ttyACM0.")
+        light = _pick(arguments, "light", "port", "leds", "start", "duration", "threshold")
+        camera_info = source.events and info_beside(source.events)
+        nodes.append(_node("flicker_controller", arguments, camera_info=camera_info, **rig, **light))
+    if arguments.record:
+        topics = {"events": source.events, "keyframes": arguments.reference}
+        nodes.append(_node("recorder", arguments, **topics, out=arguments.record))
     return nodes
 
 
 def demo(source: Path, rate: float, out: Path) -> list[NodeSpec]:
-    arguments = SynthesisArguments(source=str(source.absolute()), rate=rate, keyframe_every=6)
+    arguments = SynthesisArguments(source=str(source.absolute()), rate=rate, keyframe_every=6, accumulator=False)
     return [*car_synthesis(arguments), _node("demo", arguments, out=out)]
 
 
@@ -142,33 +130,47 @@ GRAPHS: dict[str, tuple[type[SourceArguments], Callable[[Any], list[NodeSpec]]]]
 
 
 def build(graph: str, arguments: Mapping[str, str]) -> list[NodeSpec]:
-    kind, make = GRAPHS[graph]
-    return make(build_settings(kind, arguments))
+    kind, make_nodes = GRAPHS[graph]
+    return make_nodes(build_settings(kind, arguments))
 
 
-def _sources(
-    a: SourceArguments, registered: bool, consumers: int, needs_frames: bool, camera: Mapping[str, object] | None = None
-) -> tuple[list[NodeSpec], str | None, str | None]:
-    """The nodes that supply the data, and the event and image topics for the rest to follow."""
-    source = a.source or ("topics" if a.events else "camera" if a.serial or a.address else None)
-    if source == "topics":
-        return [], a.events, a.keyframes
-    if source in ("camera", None):
-        settings = {**_pick(a, "serial", "address", "calibration", "event_format"), **(camera or {})}
-        return [_node("camera", a, standby=source is None, **settings)], source and EVENTS, a.keyframes
-    require(source == "sim" or Path(source).expanduser().exists(), f"{source}: no such file or folder.")
-    settings = _pick(a, "source", "loop", "speed", "clock", "event_format")
+def _is_replay(arguments: SourceArguments) -> bool:
+    """Whether the player is the source. The simulated flicker rig is live: it responds to the light."""
+    if arguments.source == "sim":
+        return not isinstance(arguments, FlickerArguments)
+    return arguments.source not in (None, "topics", "camera")
+
+
+def _source(
+    arguments: SourceArguments,
+    consumers: int,
+    player_parameters: Mapping[str, object] | None = None,
+    camera_parameters: Mapping[str, object] | None = None,
+) -> _Source:
+    if _is_replay(arguments):
+        return _player_source(arguments, consumers, player_parameters or {})
+    if arguments.source == "topics" or (arguments.source is None and arguments.events):
+        return _Source([], arguments.events, arguments.keyframes)
+    # With no source named, the camera node stands by while another driver publishes events.
+    is_named = arguments.source == "camera" or bool(arguments.serial or arguments.address)
+    settings = _pick(arguments, "serial", "address", "calibration", "event_format", "frame_id", "bit_depth")
+    camera = _node("camera", arguments, standby=not is_named, **(settings | dict(camera_parameters or {})))
+    return _Source([camera], EVENTS if is_named else None, arguments.keyframes)
+
+
+def _player_source(arguments: SourceArguments, consumers: int, parameters: Mapping[str, object]) -> _Source:
+    path = str(arguments.source)
+    require(path == "sim" or Path(path).expanduser().exists(), f"{path}: no such file or folder.")
     player = _node(
         "player",
-        a,
-        events_topic=a.events,
-        keyframes_topic=a.keyframes,
-        other_camera=registered,
-        needs_frames=needs_frames,
+        arguments,
+        events_topic=arguments.events,
+        keyframes_topic=arguments.keyframes,
         subscribers=consumers,
-        **settings,
+        **_pick(arguments, "source", "event_format", "bit_depth", *_PLAYBACK_ARGUMENTS),
+        **parameters,
     )
-    return [player], EVENTS, OTHER_FRAMES if registered else None
+    return _Source([player], EVENTS, OTHER_FRAMES if parameters.get("other_camera") else None)
 
 
 def _pick(arguments: SourceArguments, *names: str) -> dict[str, Any]:
@@ -176,11 +178,12 @@ def _pick(arguments: SourceArguments, *names: str) -> dict[str, Any]:
 
 
 def _node(executable: str, arguments: SourceArguments, **parameters: object) -> NodeSpec:
-    words = ["-r", f"__ns:=/{arguments.namespace.strip('/')}"]
-    if arguments.params_file:
-        words += ["--params-file", str(arguments.params_file)]
-    for name, value in parameters.items():
-        if value is not None:
-            # ROS reads the value as YAML, which JSON's quoting keeps as it is.
-            words += ["-p", f"{name}:={json.dumps(value, default=str, ensure_ascii=False)}"]
-    return NodeSpec(executable, tuple(words))
+    parameters["use_sim_time"] = arguments.use_sim_time
+    return NodeSpec(
+        executable,
+        arguments.namespace.rstrip("/") or arguments.namespace,
+        {name: value for name, value in parameters.items() if value is not None},
+        arguments.params_file,
+        # A recording would play on while the node restarts, so there a crash is a failure.
+        max_respawns=0 if _is_replay(arguments) else arguments.max_respawns,
+    )
