@@ -1,4 +1,4 @@
-"""A fitted estimator and the rig it is good for, on disk."""
+"""A fitted estimator and the rig that it is good for, on disk."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -7,15 +7,16 @@ from pathlib import Path
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.flicker.calibration_format import CALIBRATION
 from evcolor_ros.flicker.estimators.base import Estimator
 from evcolor_ros.flicker.estimators.cohen_cnn import CnnEstimator
 from evcolor_ros.flicker.estimators.cohen_linear import LinearEstimator
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
-from evcolor_ros.flicker.rig import CALIBRATION, Rig
+from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.torch_utils import restore, to_arrays
 
-ESTIMATORS: dict[str, type[Estimator]] = {"timing": TimingEstimator, "linear": LinearEstimator, "cnn": CnnEstimator}
+_ESTIMATORS: dict[str, type[Estimator]] = {"timing": TimingEstimator, "linear": LinearEstimator, "cnn": CnnEstimator}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +25,22 @@ class ColourCalibration:
     error: float
     """The RMSE, from 0 to 255, on what was held out."""
     held_out: str
+    """What that was, in words."""
     view: Floats
-    """A thumbnail of the scene as it was seen. If it is seen again at another brightness, the light has changed."""
+    """A thumbnail of the calibration's scene, as the estimator saw it. The rig is checked against it."""
     trigger_lead: Nanoseconds | None
+    """How long before the first step's events the sync pulse came, if the sync pin was wired."""
 
     def save(self, path: Path, overwrite: bool = False) -> None:
-        arrays = {f"estimator.{name}": array for name, array in to_arrays(self.estimator.state_dict()).items()}
-        result = {name: getattr(self, name) for name in ("error", "held_out", "trigger_lead")}
+        arrays = to_arrays(self.estimator.state_dict(prefix="estimator."))
+        arrays["view"] = self.view
+        result = {"error": self.error, "held_out": self.held_out, "trigger_lead": self.trigger_lead}
         notes = {
             "rig": self.estimator.rig.to_json(),
-            "fitting": json.dumps(asdict(self.estimator.fitting)),
+            "fitting": json.dumps(asdict(self.estimator.config)),
             "result": json.dumps(result),
         }
-        CALIBRATION.save(path, {**arrays, "view": self.view}, notes, overwrite)
+        CALIBRATION.save(path, arrays, notes, overwrite)
 
     @classmethod
     def load(cls, path: Path | str) -> "ColourCalibration":
@@ -44,8 +48,8 @@ class ColourCalibration:
         arrays, notes = CALIBRATION.load(path)
         rig = Rig.from_metadata(notes, path)
         try:
-            fitting = FitConfig(**json.loads(notes["fitting"]))
-            estimator = restore(lambda: ESTIMATORS[fitting.estimator](rig, fitting), arrays, path, "estimator.")
+            config = FitConfig(**json.loads(notes["fitting"]))
+            estimator = restore(lambda: _ESTIMATORS[config.estimator](rig, config), arrays, path, "estimator.")
             return cls(estimator, view=arrays["view"], **json.loads(notes["result"]))
         except (KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged: {error}.") from error

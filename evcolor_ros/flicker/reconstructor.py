@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.stream import Events, Floats, Image, Item
@@ -14,9 +15,9 @@ from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.flicker import motion, validity
 from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.estimators.base import Estimator
+from evcolor_ros.flicker.estimators.conditions import Conditions
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
-from evcolor_ros.flicker.fitting.sensor_fit import Conditions
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
 
@@ -43,6 +44,8 @@ class Reconstructor:
         self.rig.require_same(replace(self.rig, size=(width, height)))
         self.cycles = CycleTracker(self.rig.pattern, self.calibration.trigger_lead if self.calibration else None)
         self.counts: Counter[str] = Counter()
+        self.readout_load: NDArray[np.float64] | None = None
+        """For each step of the last cycle, the share of its length for which the readout never paused."""
         self._conditions: Conditions | None = None
         self._refusal: str | None = None
         self._previous: tuple[Nanoseconds, Floats] | None = None
@@ -71,6 +74,7 @@ class Reconstructor:
     def picture(self, cycle: Cycle) -> ColourFrame | None:
         """The cycle's colours, unless they cannot be trusted."""
         features = features_of(cycle, self.rig.size, self.rig.readout_rate)
+        self.readout_load = features.busy
         self._refusal = validity.saturation(features)
         if self._refusal:
             self.counts["cycles saturated"] += 1

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.files.versioned import StoredFormat
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.devices.light.pattern import Pattern
-
-CALIBRATION = StoredFormat("evcolor flicker calibration", version=1)
+from evcolor_ros.flicker.calibration_format import CALIBRATION
 
 SATURATED = 0.8
 """A step that keeps the readout busy for this share of its length has lost events."""

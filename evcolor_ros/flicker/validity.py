@@ -8,8 +8,8 @@ from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimators.base import ColourEstimate
+from evcolor_ros.flicker.estimators.conditions import MAX_AMBIENT
 from evcolor_ros.flicker.estimators.features import Features
-from evcolor_ros.flicker.fitting.samples import MAX_AMBIENT
 from evcolor_ros.flicker.rig import SATURATED
 
 _MAX_SENSITIVITY = 0.125

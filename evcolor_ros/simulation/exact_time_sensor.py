@@ -1,131 +1,186 @@
 """An event sensor under light that changes in steps, solved event by event.
 
-Colour from flicker rests on microseconds, which the fixed steps of `SteppedSensor` cannot give. Here each pixel
-settles exponentially, the faster the more light it has. Past its threshold it asks to be read, and is blind
-until the readout, which sweeps the rows, gets round to it.
+Colour from flicker rests on microseconds, which the fixed steps of `SteppedSensor` cannot give. Under the light I, a
+pixel's level settles exponentially:
+
+    level(t) = target + (level(0) - target) exp(-rate t)
+    target = log(I + dark_level),    1 / rate = fastest_s + 1 / (speed (I + speed_floor))
+
+Once the level is a threshold away from its reference, the pixel asks to be read. It is blind until the readout, which
+sweeps the rows, gets round to it.
 """
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.stream import Events
+from evcolor_ros.core.jit import kernel
+from evcolor_ros.core.stream import Events, Floats
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.simulation.sensor_params import SensorParams
 
-_SWEEP_S = 50e-6
-"""The time that the readout takes to pass over all rows when it has nothing to read."""
-_DRAWS = 1 << 14
+_IDLE_SWEEP_S = 50e-6  # The time that the readout takes to pass over all rows when it has nothing to read.
+_RANDOM_TABLE = 1 << 12  # Random numbers are drawn once, and reused in turn.
+_EVENTS_PER_PIXEL = 6  # The room in one packet.
 _NEVER = 1e9
-_LEVEL, _TARGET, _RATE, _REFERENCE, _ON, _OFF, _SPEED, _WOBBLE, _SIGN, _NOISE_DUE, _DUE = range(11)
+_SETTLED = -30  # exp() of less would be a slow, subnormal number.
 
-Plane = NDArray[np.float32]
+# The planes of the pixels' state. Times are in seconds from the start of the current exposure.
+_LEVEL = 0  # At that start.
+_TARGET = 1
+_RATE = 2
+_REFERENCE = 3
+_ON_THRESHOLD = 4
+_OFF_THRESHOLD = 5
+_SPEED = 6
+_JITTER = 7  # The factor on the threshold for the next event.
+_SIGN = 8  # Of the next event: 1 for ON, -1 for OFF, 0 for noise.
+_NOISE_DUE = 9
+_DUE = 10  # When the pixel next asks to be read.
+_PLANES = 11
+
+# The readout's state.
+_TIME = 0
+_ROW = 1
+_EVENTS_READ = 2
 
 
 class ExactTimeSensor:
-    def __init__(self, params: SensorParams, light: Plane, t: Nanoseconds, random: np.random.Generator) -> None:
-        """A sensor that has settled on `light` at `t`."""
-        self.t, self._traits = t, SensorParams(*map(float, params))
+    def __init__(self, params: SensorParams, light: Floats, t: Nanoseconds, random: np.random.Generator) -> None:
+        """A sensor that has settled on `light`, (height, width), at `t`."""
+        self.t = t
+        self._params = SensorParams(*map(float, params))  # So that the kernels are compiled for one type only.
+        noise_interval_s = 1 / (params.noise_hz + 1e-6)
         on, off, speed = random.standard_normal((3, *light.shape), np.float32)
-        pixels = self._pixels = np.zeros((_DUE + 1, *light.shape), np.float32)
-        pixels[_ON] = params.on_threshold * np.exp(params.mismatch * on)
-        pixels[_OFF] = params.off_threshold * np.exp(params.mismatch * off)
+        pixels = np.zeros((_PLANES, *light.shape), np.float32)
+        pixels[_ON_THRESHOLD] = params.on_threshold * np.exp(params.mismatch * on)
+        pixels[_OFF_THRESHOLD] = params.off_threshold * np.exp(params.mismatch * off)
         pixels[_SPEED] = params.speed * np.exp(params.speed_mismatch * speed)
         pixels[_LEVEL] = np.log(light + params.dark_level)
         pixels[_REFERENCE] = pixels[_LEVEL] + (random.random(light.shape) - 0.5) * params.on_threshold
-        pixels[_WOBBLE], pixels[_DUE] = 1, _NEVER
-        pixels[_NOISE_DUE] = random.exponential(1 / (params.noise_hz + 1e-6), light.shape)
-        self._wobbles = np.exp(params.threshold_jitter * random.standard_normal(_DRAWS, np.float32))
-        self._pauses = random.standard_exponential(_DRAWS, np.float32) / np.float32(params.noise_hz + 1e-6)
-        self._readout = np.zeros(3)  # Its time, its row, and the number of events so far.
+        pixels[_JITTER] = 1
+        pixels[_NOISE_DUE] = random.exponential(noise_interval_s, light.shape)
+        pixels[_DUE] = _NEVER
+        self._pixels = pixels
+        self._jitters = np.exp(params.threshold_jitter * random.standard_normal(_RANDOM_TABLE, np.float32))
+        self._noise_intervals = random.standard_exponential(_RANDOM_TABLE, np.float32) * np.float32(noise_interval_s)
+        self._readout = np.zeros(3)
 
-    def expose(self, light: Plane, until: Nanoseconds) -> Events:
+    def expose(self, light: Floats, until: Nanoseconds) -> Events:
         """Hold `light` on the sensor until then, and return the events that leave it meanwhile."""
-        seconds, start, self.t = (until - self.t) / SECOND, self.t, until
-        self._pixels[_TARGET] = np.log(light + self._traits.dark_level)
-        _aim(self._pixels, light, self._traits)
+        seconds = (until - self.t) / SECOND
+        pixels = self._pixels
+        pixels[_TARGET] = np.log(light + self._params.dark_level)
+        _begin_exposure(pixels, light, self._params)
+
         packets: list[Events] = []
-        while not packets or self._readout[0] < seconds:
-            room = Events.empty(6 * light.size)
-            count = _read(
-                self._pixels, self._traits, seconds, self._readout, self._wobbles, self._pauses, *room.columns
-            )
-            room.t[:count] += start
-            packets.append(room[:count])
-        level, target, rate = self._pixels[_LEVEL : _RATE + 1]
-        level[:] = target + (level - target) * np.exp(np.maximum(rate * -seconds, -30))
-        self._pixels[_NOISE_DUE:] -= seconds
-        self._readout[0] -= seconds
+        while not packets or self._readout[_TIME] < seconds:
+            packet = Events.empty(_EVENTS_PER_PIXEL * light.size)
+            tables = self._jitters, self._noise_intervals
+            count = _read_rows(pixels, self._params, seconds, self._readout, *tables, *packet.columns)
+            packet.t[:count] += self.t
+            packets.append(packet[:count])
+
+        unsettled = np.exp(np.maximum(pixels[_RATE] * -seconds, _SETTLED))
+        pixels[_LEVEL] = pixels[_TARGET] + (pixels[_LEVEL] - pixels[_TARGET]) * unsettled
+        pixels[_NOISE_DUE] -= seconds
+        pixels[_DUE] -= seconds
+        self._readout[_TIME] -= seconds
+        self.t = until
         return packets[0] if len(packets) == 1 else Events.join(packets)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _aim(pixels: Plane, light: Plane, params: SensorParams) -> None:
+@kernel(fastmath=True)
+def _begin_exposure(pixels: Floats, light: Floats, params: SensorParams) -> None:
     for y in range(light.shape[0]):
         for x in range(light.shape[1]):
-            pixels[_RATE, y, x] = 1 / (
-                params.fastest_s + 1 / (pixels[_SPEED, y, x] * (light[y, x] + params.speed_floor))
-            )
-            if pixels[_DUE, y, x] > 0:  # The others have asked already.
+            photocurrent_rate = pixels[_SPEED, y, x] * (light[y, x] + params.speed_floor)
+            pixels[_RATE, y, x] = 1 / (params.fastest_s + 1 / photocurrent_rate)
+            is_waiting_to_be_read = pixels[_DUE, y, x] <= 0
+            if not is_waiting_to_be_read:
                 _schedule(pixels, y, x, 0.0)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _schedule(pixels: Plane, y: int, x: int, earliest: float) -> None:
+@kernel(fastmath=True, inline="always")
+def _schedule(pixels: Floats, y: int, x: int, earliest: float) -> None:
     """Work out when the pixel will next ask to be read."""
     gap = pixels[_TARGET, y, x] - pixels[_REFERENCE, y, x]
     sign = 1 if gap > 0 else -1
-    beyond = abs(gap) - pixels[_ON if gap > 0 else _OFF, y, x] * pixels[_WOBBLE, y, x]
+    threshold = pixels[_ON_THRESHOLD if gap > 0 else _OFF_THRESHOLD, y, x] * pixels[_JITTER, y, x]
+    beyond_threshold = abs(gap) - threshold
     due = _NEVER
-    if beyond > 0:
-        whole_way = sign * (pixels[_TARGET, y, x] - pixels[_LEVEL, y, x])
-        due = math.log(np.float32(max(whole_way / beyond, 1))) / pixels[_RATE, y, x]
+    if beyond_threshold > 0:
+        whole_change = sign * (pixels[_TARGET, y, x] - pixels[_LEVEL, y, x])
+        due = math.log(np.float32(max(whole_change / beyond_threshold, 1))) / pixels[_RATE, y, x]
     if pixels[_NOISE_DUE, y, x] < due:
-        due, sign = pixels[_NOISE_DUE, y, x], 0
-    pixels[_DUE, y, x], pixels[_SIGN, y, x] = max(due, earliest), sign
+        due = pixels[_NOISE_DUE, y, x]
+        sign = 0
+    pixels[_DUE, y, x] = max(due, earliest)
+    pixels[_SIGN, y, x] = sign
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _read(
-    pixels: Plane,
+@kernel(fastmath=True, inline="always")
+def _reset(pixels: Floats, y: int, x: int, awake_at: float, jitter: float) -> None:
+    """After an event, the pixel takes its level at the end of the refractory period as its reference."""
+    unsettled = math.exp(np.float32(max(-awake_at * pixels[_RATE, y, x], _SETTLED)))
+    target = pixels[_TARGET, y, x]
+    pixels[_REFERENCE, y, x] = target + (pixels[_LEVEL, y, x] - target) * unsettled
+    pixels[_JITTER, y, x] = jitter
+    _schedule(pixels, y, x, awake_at)
+
+
+@kernel(fastmath=True)
+def _read_rows(
+    pixels: Floats,
     params: SensorParams,
     seconds: float,
     readout: NDArray[np.float64],
-    wobbles: Plane,
-    pauses: Plane,
+    jitters: Floats,
+    noise_intervals: Floats,
     times: NDArray[np.int64],
     xs: NDArray[np.uint16],
     ys: NDArray[np.uint16],
     on: NDArray[np.bool_],
 ) -> int:
-    """Sweep the rows until the time is up or the arrays are full."""
+    """Sweep the rows until the time is up or the arrays are full, and return the number of events."""
     due = pixels[_DUE]
     height, width = due.shape
     row_due = np.zeros(height, np.float32)
-    t, y, draw, count, idle_rows = readout[0], int(readout[1]), int(readout[2]), 0, 0
+    idle_row_s = _IDLE_SWEEP_S / height
+    event_s = 1 / params.readout_rate
+    t = readout[_TIME]
+    y = int(readout[_ROW])
+    draw = int(readout[_EVENTS_READ])
+    count = 0
+    idle_rows = 0
     while t < seconds and count + width <= len(times):
-        now, before = np.float32(t), count
+        now = np.float32(t)
+        count_before = count
         if row_due[y] <= now:
-            row, soonest, stamp = due[y], np.float32(_NEVER), max(math.ceil(t * 1e6), 1) * 1000
+            stamp = min(max(math.ceil(t * 1e6), 1) * 1000, round(seconds * 1e9))  # Whole microseconds.
+            soonest = np.float32(_NEVER)
             for x in range(width):
-                if row[x] <= now:
-                    draw, sign, awake = draw + 1, pixels[_SIGN, y, x], t + params.refractory_s
-                    if sign == 0:
-                        pixels[_NOISE_DUE, y, x], sign = t + pauses[draw % _DRAWS], draw % 3 - 0.5
-                    times[count], xs[count], ys[count], on[count] = min(stamp, round(seconds * 1e9)), x, y, sign > 0
+                if due[y, x] <= now:
+                    draw += 1
+                    on[count] = pixels[_SIGN, y, x] > 0
+                    if pixels[_SIGN, y, x] == 0:
+                        on[count] = draw % 3 > 0  # Two noise events in three are ON.
+                        pixels[_NOISE_DUE, y, x] = t + noise_intervals[draw % _RANDOM_TABLE]
+                    times[count] = stamp
+                    xs[count] = x
+                    ys[count] = y
                     count += 1
-                    unsettled = math.exp(np.float32(max(-awake * pixels[_RATE, y, x], -30)))
-                    target = pixels[_TARGET, y, x]
-                    pixels[_REFERENCE, y, x] = target + (pixels[_LEVEL, y, x] - target) * unsettled
-                    pixels[_WOBBLE, y, x] = wobbles[draw % _DRAWS]
-                    _schedule(pixels, y, x, awake)
-                soonest = min(soonest, row[x])
+                    _reset(pixels, y, x, t + params.refractory_s, jitters[draw % _RANDOM_TABLE])
+                soonest = min(soonest, due[y, x])
             row_due[y] = soonest
-        t += max((count - before) / params.readout_rate, _SWEEP_S / height)
-        y, idle_rows = y + 1 if y + 1 < height else 0, idle_rows + 1 if count == before else 0
-        if idle_rows == height:
-            t, idle_rows = max(t, min(float(row_due.min()), seconds)), 0
-    readout[0], readout[1], readout[2] = t, y, draw
+        t += max((count - count_before) * event_s, idle_row_s)
+        y = y + 1 if y + 1 < height else 0
+        idle_rows = idle_rows + 1 if count == count_before else 0
+        if idle_rows == height:  # Nothing is waiting, so skip to the next request.
+            t = max(t, min(float(row_due.min()), seconds))
+            idle_rows = 0
+    readout[_TIME] = t
+    readout[_ROW] = y
+    readout[_EVENTS_READ] = draw
     return count

@@ -22,6 +22,8 @@ TYPICAL_LEDS: NDArray[np.float32] = np.array(
 ) / np.float32(3)
 """For each light, what a pixel receives per unit of a surface's linear red, green and blue."""
 
+_MAINS_FLICKER_HZ = 100
+
 
 def scene_of(picture: Image) -> Scene:
     """A flat print of an sRGB picture, in a room as white as the light."""
@@ -47,16 +49,19 @@ class SimulatedRig:
         t: Nanoseconds = 0,
     ) -> None:
         """A scene that moves is a function of time."""
-        self._scene, self._room = scene, room
+        self._scene = scene
+        self._room = room
         self.sensor = ExactTimeSensor(params, self._light(DARK, t), t, random)
 
     def shine(self, colour: Colour, until: Nanoseconds) -> Iterator[Events]:
-        slice_length = MILLISECOND if self._room.mains_depth or callable(self._scene) else until
-        while (t := self.sensor.t) < until:
-            yield self.sensor.expose(self._light(colour, t), min(t + slice_length, until))
+        """Light that varies within a step, from the mains or from motion, is held for a millisecond at a time."""
+        light_varies = self._room.mains_depth > 0 or callable(self._scene)
+        while self.sensor.t < until:
+            end = min(self.sensor.t + MILLISECOND, until) if light_varies else until
+            yield self.sensor.expose(self._light(colour, self.sensor.t), end)
 
     def play(self, pattern: Pattern, steps: range, clock_ratio: float = 1.0, wired: bool = False) -> Iterator[Item]:
-        """Go through these steps of the pattern, `pace` times as slowly as it says. `wired` adds the sync pulses."""
+        """Go through these steps of the pattern, each `clock_ratio` times as long. `wired` adds the sync pulses."""
         for number in steps:
             step = number % len(pattern)
             if wired and step == 0:
@@ -66,5 +71,5 @@ class SimulatedRig:
 
     def _light(self, colour: Colour, t: Nanoseconds) -> NDArray[np.float32]:
         scene = self._scene(t) if callable(self._scene) else self._scene
-        ripple = self._room.mains_depth * math.sin(2 * math.pi * 100 * (t % SECOND) / SECOND)
+        ripple = self._room.mains_depth * math.sin(2 * math.pi * _MAINS_FLICKER_HZ * (t % SECOND) / SECOND)
         return scene @ np.array([*colour, self._room.ambient * (1 + ripple)], np.float32)

@@ -148,7 +148,7 @@ def test_other_equipment_is_refused(calibration, refusal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("notes", "cause"), [({"version": "2"}, "version 2"), ({"rig": "{"}, "damaged"), ({"fitting": "[]"}, "damaged")]
+    ("notes", "cause"), [({"version": "99"}, "version 99"), ({"rig": "{"}, "damaged"), ({"fitting": "[]"}, "damaged")]
 )
 def test_an_unusable_calibration_is_refused_by_name(calibration, tmp_path, notes, cause):
     with safe_open(calibration, "np") as file:

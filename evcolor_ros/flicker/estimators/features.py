@@ -1,100 +1,135 @@
-"""What each pixel did in one cycle: how many events each step set off, and how soon."""
+"""What each pixel did in one cycle: how many events each step set off, and how soon.
+
+An event of age t in a step of length T has the log-time u = log(1 + t / t0) / log(1 + T / t0), from 0 to 1. Its
+polarity is shared between the two nearest of TIME_BINS bins along u, as in a voxel grid.
+"""
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.stream import Floats
+from evcolor_ros.core.jit import kernel
+from evcolor_ros.core.stream import MAX_SIDE, Floats
 from evcolor_ros.core.units import MILLISECOND, SECOND
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
-KNOTS = 8
-"""Signed counts are spread over this many instants of each step, evenly in the logarithm of time."""
-FIRST, LAST, FIRST_WAIT, LAST_WAIT = range(KNOTS, KNOTS + 4)
-PER_STEP = KNOTS + 4
+# The values for each pixel and step.
+TIME_BINS = 8
+FIRST = TIME_BINS
+"""How early the first event came: 1.2 - u, or 0 if there was none."""
+LAST = TIME_BINS + 1
+FIRST_WAIT = TIME_BINS + 2
+"""How long the first event may have waited for the readout, as a share of the step."""
+LAST_WAIT = TIME_BINS + 3
+PER_STEP = TIME_BINS + 4
 
-_LEAD = 0.4 * MILLISECOND
-"""A step's events are counted from this long before it, as its start is never known exactly."""
-_SOFTENING = 0.4 * MILLISECOND
-_FULL_LOAD = 0.87
+_EARLINESS_AT_START = 1.2  # Above 1, so that the latest event differs from none.
+_LEAD_NS = 400_000  # A step's events are counted from this long before it, as its start is never known exactly.
+_T0_NS = 0.4 * MILLISECOND  # Below this age, log-time is nearly linear.
+_FULL_LOAD = 0.87  # The share of its nominal rate from which the readout counts as never pausing.
+_STAMP_RESOLUTION_NS = 1000
+_ROW_BURST_NS = 50_000  # Events of one row within this time were read in one visit.
+_LONG_AGO_NS = -1e18
 
 
 class Features(NamedTuple):
-    values: NDArray[np.float32]
+    values: Floats
     """With shape (height, width, steps, PER_STEP), and the steps in the pattern's order."""
     busy: NDArray[np.float64]
     """For each step, the share of its length for which the readout never paused."""
 
 
 def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Features:
-    steps, starts = len(cycle.starts) - 1, cycle.starts - round(_LEAD)
-    marks = cycle.events.t.searchsorted(starts)
-    events = cycle.events[marks[0] : marks[-1]]
-    marks -= marks[0]
-    ages, waits, busy = _time(events.t, events.y, marks, starts, SECOND / readout_rate / _FULL_LOAD)
-    places = np.log1p(ages, out=ages)
-    values = np.empty((size[1], size[0], steps, PER_STEP), np.float32)
-    scales = (1 / np.log1p(np.diff(starts) / _SOFTENING)).astype(np.float32)
-    _fill(events.x, events.y, events.polarity, places, waits, marks, scales, cycle.first_step, values)
+    starts = cycle.starts - _LEAD_NS
+    bounds = cycle.events.t.searchsorted(starts)
+    events = cycle.events[bounds[0] : bounds[-1]]
+    bounds -= bounds[0]
+
+    ages, waits, busy = _readout_timing(events.t, events.y, bounds, starts, SECOND / readout_rate / _FULL_LOAD)
+    log_ages = np.log1p(ages, out=ages)
+    scales = (1 / np.log1p(np.diff(starts) / _T0_NS)).astype(np.float32)
+
+    width, height = size
+    values = np.empty((height, width, len(starts) - 1, PER_STEP), np.float32)
+    _accumulate(events.x, events.y, events.polarity, log_ages, waits, bounds, scales, cycle.first_step, values)
     return Features(values, np.roll(busy, cycle.first_step))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _time(
-    t: NDArray[np.int64], y: NDArray[np.uint16], marks: NDArray[np.intp], starts: NDArray[np.int64], event_time: float
+@kernel(fastmath=True, error_model="numpy")
+def _readout_timing(
+    t: NDArray[np.int64], y: NDArray[np.uint16], bounds: NDArray[np.intp], starts: NDArray[np.int64], event_ns: float
 ) -> tuple[Floats, Floats, NDArray[np.float64]]:
-    """Each event's likely age within its step and its wait for the readout, and each step's busy share."""
-    ages, waits, busy = np.empty(len(t), np.float32), np.empty(len(t), np.float32), np.zeros(len(starts) - 1)
-    row_read = np.full(1 << 16, -1e18)
-    busy_since = busy_until = -1e18
+    """Each event's likely age over t0, each event's wait for the readout, and each step's busy share.
+
+    An event is stamped when its row is read. While the readout is behind, it arose at some time since the last visit.
+    """
+    ages = np.empty(len(t), np.float32)
+    waits = np.empty(len(t), np.float32)
+    busy = np.zeros(len(starts) - 1)
+    row_read_at = np.full(MAX_SIDE, _LONG_AGO_NS)
+    busy_since = _LONG_AGO_NS
+    busy_until = _LONG_AGO_NS
     for step in range(len(busy)):
-        begin, per_length = float(starts[step] - starts[0]), 1 / (starts[step + 1] - starts[step])
-        row, wait, longest = -1, 0.0, 0.0
-        for i in range(np.uint64(marks[step]), np.uint64(marks[step + 1])):
-            now, read = float(t[i] - starts[0]), row_read[y[i]]
-            paused = now > busy_until + 1000  # Stamps are whole microseconds.
-            busy_since, busy_until = now if paused else busy_since, (now if paused else busy_until) + event_time
-            behind_since = max(busy_since, begin)
-            # While the readout is behind, an event arose at some time since its row was last read.
-            wait = now - max(read, behind_since) if (y[i] != row) | (now > read + 50_000) else wait
-            row, row_read[y[i]], longest = y[i], now, max(longest, now - behind_since)
-            ages[i], waits[i] = max(now - wait / 2 - begin, 0) / _SOFTENING, wait * per_length
-        busy[step] = longest * per_length
+        step_start = float(starts[step] - starts[0])
+        per_step_length = 1 / (starts[step + 1] - starts[step])
+        previous_row = -1
+        wait = 0.0
+        longest_backlog = 0.0
+        for i in range(np.uint64(bounds[step]), np.uint64(bounds[step + 1])):  # Unsigned indices are faster.
+            now = float(t[i] - starts[0])
+            row = min(y[i], MAX_SIDE - 1)
+            has_paused = now > busy_until + _STAMP_RESOLUTION_NS
+            busy_since = now if has_paused else busy_since
+            busy_until = (now if has_paused else busy_until) + event_ns
+            behind_since = max(busy_since, step_start)
+            longest_backlog = max(longest_backlog, now - behind_since)
+
+            is_new_visit = (row != previous_row) | (now > row_read_at[row] + _ROW_BURST_NS)
+            wait = now - max(row_read_at[row], behind_since) if is_new_visit else wait
+            previous_row = row
+            row_read_at[row] = now
+            ages[i] = max(now - wait / 2 - step_start, 0) / _T0_NS
+            waits[i] = wait * per_step_length
+        busy[step] = longest_backlog * per_step_length
     return ages, waits, busy
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _fill(
+@kernel(fastmath=True, error_model="numpy")
+def _accumulate(
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     on: NDArray[np.bool_],
-    places: Floats,
+    log_ages: Floats,
     waits: Floats,
-    marks: NDArray[np.intp],
+    bounds: NDArray[np.intp],
     scales: Floats,
     first_step: int,
     values: Floats,
 ) -> None:
+    """Fill `values` one step at a time, as all steps together would not fit the cache."""
     height, width, steps, _ = values.shape
-    own, pixels = np.empty((height * width, PER_STEP), np.float32), values.reshape(height * width, steps, PER_STEP)
+    all_steps = values.reshape(height * width, steps, PER_STEP)
+    one_step = np.empty((height * width, PER_STEP), np.float32)
     for index in range(steps):
-        # One step at a time, as all of them together would not fit the cache.
-        own[:] = 0
-        for i in range(np.uint64(marks[index]), np.uint64(marks[index + 1])):
+        one_step[:] = 0
+        for i in range(np.uint64(bounds[index]), np.uint64(bounds[index + 1])):
             if x[i] < width and y[i] < height:
-                at, sign = np.uint64(y[i] * width + x[i]), np.float32(2 * on[i] - 1)
-                place = places[i] * scales[index]
-                knot = np.uint64(min(int(place * (KNOTS - 1)), KNOTS - 2))
-                share = sign * (place * np.float32(KNOTS - 1) - np.float32(knot))
-                is_first = np.float32(own[at, FIRST] == 0)
-                own[at, knot] += sign - share
-                own[at, knot + np.uint64(1)] += share
-                own[at, LAST], own[at, LAST_WAIT] = np.float32(1.2) - place, waits[i]
-                own[at, FIRST] += is_first * own[at, LAST]
-                own[at, FIRST_WAIT] += is_first * waits[i]
+                pixel = np.uint64(y[i] * width + x[i])
+                sign = np.float32(2 * on[i] - 1)
+                log_time = log_ages[i] * scales[index]
+                lower_bin = np.uint64(min(int(log_time * (TIME_BINS - 1)), TIME_BINS - 2))
+                upper_share = sign * (log_time * np.float32(TIME_BINS - 1) - np.float32(lower_bin))
+                one_step[pixel, lower_bin] += sign - upper_share
+                one_step[pixel, lower_bin + np.uint64(1)] += upper_share
+
+                earliness = np.float32(_EARLINESS_AT_START) - log_time
+                is_first = np.float32(one_step[pixel, FIRST] == 0)
+                one_step[pixel, FIRST] += is_first * earliness
+                one_step[pixel, FIRST_WAIT] += is_first * waits[i]
+                one_step[pixel, LAST] = earliness
+                one_step[pixel, LAST_WAIT] = waits[i]
         step = (first_step + index) % steps
-        for pixel in range(len(own)):
+        for target in range(len(one_step)):
             for k in range(PER_STEP):
-                pixels[pixel, step, k] = own[pixel, k]
+                all_steps[target, step, k] = one_step[target, k]

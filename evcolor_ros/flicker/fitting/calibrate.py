@@ -1,30 +1,45 @@
-"""From recordings of scenes with known colours to a calibration, checked on colours it did not learn from."""
+"""From recordings of scenes with known colours to a calibration, checked on colours that it did not learn from."""
 
 import statistics
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from scipy.cluster.vq import kmeans2
+from scipy.cluster.vq import kmeans2, vq
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
-from evcolor_ros.core.stream import Image, Item, as_rgb
-from evcolor_ros.flicker.calibration_file import ESTIMATORS, ColourCalibration
-from evcolor_ros.flicker.estimators.base import TOO_FEW_COLOURS, Estimator, Example
+from evcolor_ros.core.stream import Floats, Image, Item, as_rgb
+from evcolor_ros.flicker.calibration_file import ColourCalibration
+from evcolor_ros.flicker.estimators.base import Estimator
 from evcolor_ros.flicker.estimators.features import features_of
+from evcolor_ros.flicker.fitting.base import (
+    TOO_FEW_COLOURS,
+    EstimatorFit,
+    LabelledScene,
+    ProgressCallback,
+    ignore_progress,
+    stage,
+)
 from evcolor_ros.flicker.fitting.chart_alignment import align
+from evcolor_ros.flicker.fitting.cohen_fit import CnnFit, LinearFit
+from evcolor_ros.flicker.fitting.timing_fit import TimingFit
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
 from evcolor_ros.flicker.validity import saturation, thumbnail
 
-_CYCLES = 6
-_EVENTS = 40_000_000
-_CLUSTERS = 24
+_FITS: dict[str, Callable[[Rig, FitConfig], EstimatorFit]] = {"timing": TimingFit, "linear": LinearFit, "cnn": CnnFit}
+
+_MAX_CYCLES = 6
+_MAX_EVENTS = 40_000_000  # For each scene, to bound the memory.
+_MIN_KNOWN_PIXELS = 200
+_CHART_FRAME = np.full(3, 30)  # A guess at the colour between a ColorChecker's patches.
+_FLAT_RANGE = 0.02  # Colours, from 0 to 1, that vary less than this around a pixel count as flat.
+_MIN_DISTINCT_COLOURS = 12
+_COLOUR_CLUSTERS = 24
 
 
 class CalibrationScene(NamedTuple):
@@ -36,63 +51,100 @@ class CalibrationScene(NamedTuple):
     """None if the scene is a ColorChecker."""
 
 
-def calibrate(scenes: Sequence[CalibrationScene], rig: Rig, fitting: FitConfig) -> ColourCalibration:
-    examples = [_example(scene, rig) for scene in scenes]
-    kept, withheld, what = _split(examples)
+class _Split(NamedTuple):
+    training: list[LabelledScene]
+    held_out: list[LabelledScene]
+    description: str
+
+
+def calibrate(
+    scenes: Sequence[CalibrationScene], rig: Rig, config: FitConfig, progress: ProgressCallback = ignore_progress
+) -> ColourCalibration:
+    labelled = []
+    for index, scene in enumerate(scenes):
+        progress(0.1 * index / len(scenes))
+        labelled.append(_labelled(scene, rig))
+    split = _split(labelled)
+
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(fitting.seed)
-        estimator = ESTIMATORS[fitting.estimator](rig, fitting)
-        estimator.learn(kept)
-        misses = np.concatenate([(_picture(estimator, e.cycles[-1]).clip(0, 1) - e.colours)[e.known] for e in withheld])
-        error = 255 * float(np.sqrt(np.mean(misses**2)))
+        torch.manual_seed(config.seed)
+        fit = _FITS[config.estimator](rig, config)
+        fit.fit(split.training, stage(progress, 0.1, 0.7))
+        error = _rmse(fit.estimator, split.held_out)
         require(
-            error <= fitting.max_error,
-            f"The fit is poor: RMSE {error:.0f} on {what}, and the limit is {fitting.max_error:g}. Check that the "
-            "reference shows this scene, that nothing moved, and that the light is even and outshines the room.",
+            error <= config.max_error,
+            f"The fit is poor: RMSE {error:.0f} on {split.description}, and the limit is {config.max_error:g}. Check "
+            "that the reference shows this scene, that nothing moved, and that the light is even and "
+            "outshines the room.",
         )
-        estimator.learn(examples)
-    leads = [cycle.trigger_lead for e in examples for cycle in e.cycles if cycle.trigger_lead is not None]
-    view = thumbnail(_picture(estimator, examples[-1].cycles[-1]))
-    return ColourCalibration(estimator, error, what, view, statistics.median_low(leads) if leads else None)
+        fit.refine(labelled, stage(progress, 0.7, 1))
+
+    view = thumbnail(_estimate(fit.estimator, labelled[-1].cycles[-1]))
+    leads = [cycle.trigger_lead for scene in labelled for cycle in scene.cycles if cycle.trigger_lead is not None]
+    trigger_lead = statistics.median_low(leads) if leads else None
+    progress(1)
+    return ColourCalibration(fit.estimator, error, split.description, view, trigger_lead)
 
 
-def _example(scene: CalibrationScene, rig: Rig) -> Example:
-    tracker, cycles = CycleTracker(rig.pattern), []
-    for cycle in islice(tracker.run(scene.items), _CYCLES):
+def _labelled(scene: CalibrationScene, rig: Rig) -> LabelledScene:
+    """The scene's cycles, with the reference's colour at each pixel."""
+    cycles = _first_cycles(scene, rig)
+    features = features_of(cycles[-1], rig.size, rig.readout_rate)
+    refusal = saturation(features)
+    if refusal:
+        raise InputError(f"{scene.name}: {refusal}")
+
+    reference = chart(COLOR_CHECKER, _CHART_FRAME) if scene.photo is None else as_rgb(scene.photo)
+    colours, known = align(reference, features.values, rig.pattern)
+    # Near an edge, a slight misalignment is a large error. A ColorChecker's patches are large enough for a wide margin.
+    side = 5 if scene.photo is None and rig.size[0] > 200 else 3
+    local_range = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8)).max(2)
+    if scene.photo is None:
+        is_frame = np.abs(255 * colours - _CHART_FRAME).max(2) <= 5
+        known &= (local_range < _FLAT_RANGE / 2) & ~is_frame
+    require(
+        known.sum() >= _MIN_KNOWN_PIXELS,
+        f"The reference cannot be found in {scene.name}. Let it fill more of the view.",
+    )
+    is_flat = local_range <= max(np.median(local_range[known]), _FLAT_RANGE)
+    return LabelledScene(cycles, colours, known & is_flat)
+
+
+def _first_cycles(scene: CalibrationScene, rig: Rig) -> list[Cycle]:
+    tracker = CycleTracker(rig.pattern)
+    cycles = []
+    for cycle in tracker.run(scene.items):
         cycles.append(cycle)
-        if sum(len(cycle.events) for cycle in cycles) > _EVENTS:
+        if len(cycles) == _MAX_CYCLES or sum(len(cycle.events) for cycle in cycles) > _MAX_EVENTS:
             break
     require(cycles, f"{scene.name} does not lock to the pattern {rig.pattern.name}: {tracker.why_unlocked}.")
-    features = features_of(cycles[-1], rig.size, rig.readout_rate)
-    if why := saturation(features):
-        raise InputError(f"{scene.name}: {why}")
-
-    frame = np.full(3, 30)
-    photo = chart(COLOR_CHECKER, frame) if scene.photo is None else as_rgb(scene.photo)
-    colours, known = align(photo, features.values, rig.pattern)
-    # Near an edge, a slight misalignment is a large error.
-    search_window = np.ones((5, 5) if scene.photo is None and rig.size[0] > 200 else (3, 3), np.uint8)
-    edginess = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, search_window).max(2)
-    if scene.photo is None:
-        known &= (edginess < 0.01) & (np.abs(colours * 255 - frame).max(2) > 5)  # The frame's colour is a guess.
-    require(known.sum() >= 200, f"The reference cannot be found in {scene.name}. Let it fill more of the view.")
-    return Example(cycles, colours, known & (edginess <= max(np.quantile(edginess[known], 0.5), 0.02)))
+    return cycles
 
 
-def _split(examples: list[Example]) -> tuple[list[Example], list[Example], str]:
-    """What to learn from, what to check on, and a name for that. A patch's pixels all go the same way."""
-    if len(examples) >= 3:
-        return examples[:-1], examples[-1:], "the last scene, held out"
-    colours = np.concatenate([example.colours[example.known] for example in examples])
+def _split(scenes: list[LabelledScene]) -> _Split:
+    """Hold out the last of three or more scenes, or else every fifth cluster of colours, by brightness."""
+    if len(scenes) >= 3:
+        return _Split(scenes[:-1], scenes[-1:], "the last scene, held out")
+    colours = np.concatenate([scene.colours[scene.known] for scene in scenes])
     distinct = np.unique((colours * 32).round() / 32, axis=0)
-    require(len(distinct) >= 12, TOO_FEW_COLOURS)
-    centres = kmeans2(distinct, min(_CLUSTERS, len(distinct)), minit="++", seed=0)[0]
+    require(len(distinct) >= _MIN_DISTINCT_COLOURS, TOO_FEW_COLOURS)
+    centres, _ = kmeans2(distinct, min(_COLOUR_CLUSTERS, len(distinct)), minit="++", seed=0)
     chosen = centres.sum(1).argsort()[2::5]
-    masks = [np.isin(np.square(e.colours[..., None, :] - centres).sum(-1).argmin(-1), chosen) for e in examples]
-    kept = [e._replace(known=e.known & ~mask) for e, mask in zip(examples, masks, strict=True)]
-    withheld = [e._replace(known=e.known & mask) for e, mask in zip(examples, masks, strict=True)]
-    return kept, withheld, f"{len(chosen)} of {len(centres)} groups of colours, held out"
+
+    split = _Split([], [], f"{len(chosen)} of {len(centres)} groups of colours, held out")
+    for scene in scenes:
+        clusters, _ = vq(scene.colours.reshape(-1, 3), centres)
+        is_held_out = np.isin(clusters, chosen).reshape(scene.known.shape)
+        split.training.append(scene._replace(known=scene.known & ~is_held_out))
+        split.held_out.append(scene._replace(known=scene.known & is_held_out))
+    return split
 
 
-def _picture(estimator: Estimator, cycle: Cycle) -> np.ndarray:
+def _rmse(estimator: Estimator, scenes: list[LabelledScene]) -> float:
+    """On the scale of 0 to 255."""
+    errors = [(_estimate(estimator, scene.cycles[-1]).clip(0, 1) - scene.colours)[scene.known] for scene in scenes]
+    return 255 * float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
+
+
+def _estimate(estimator: Estimator, cycle: Cycle) -> Floats:
     return estimator.estimate(cycle, features_of(cycle, estimator.rig.size, estimator.rig.readout_rate)).colours

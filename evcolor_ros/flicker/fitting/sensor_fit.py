@@ -1,151 +1,95 @@
-"""A simulated twin of the user's rig, and the fit that makes it behave like the real one."""
+"""Fits the simulation to the real rig. With x the rig's unknowns in standard deviations from a typical rig:
+
+    minimise  weight * |summary(simulate(x)) - summary(real)|^2 + |x|^2
+
+The simulation is noisy and has no gradient. So each round tries rigs around the best one so far, regresses the
+residuals on x to get a Jacobian, and takes a Gauss-Newton step.
+"""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from evcolor_ros.core.image.colour import to_linear
-from evcolor_ros.core.stream import Events, Floats
-from evcolor_ros.core.units import MILLISECOND, SECOND
-from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.flicker.estimators.features import FIRST, FIRST_WAIT, KNOTS, Features, features_of
-from evcolor_ros.flicker.sync.cycle_tracker import Cycle
-from evcolor_ros.simulation.flicker_rig import TYPICAL_LEDS, AmbientLight, SimulatedRig
-from evcolor_ros.simulation.sensor_params import SensorParams
+from evcolor_ros.core.stream import Floats
+from evcolor_ros.flicker.estimators.conditions import Conditions
+from evcolor_ros.flicker.estimators.features import FIRST, LAST, TIME_BINS, features_of
+from evcolor_ros.flicker.fitting.base import LabelledScene, ProgressCallback
+from evcolor_ros.flicker.fitting.rig_model import UNKNOWNS, RigModel
+from evcolor_ros.flicker.fitting.samples import GROUPS, same_colour_groups
+from evcolor_ros.flicker.rig import Rig
 
-_ROWS = 64
-_WARM_UP = SECOND // 4
-_ROUNDS, _TRIES = 14, 44
-# What the fit varies in the logarithm, and by how much rigs may differ in it.
-_SPREADS = {
-    "on_threshold": 0.5,
-    "mismatch": 0.6,
-    "threshold_jitter": 0.8,
-    "speed": 1.5,
-    "speed_mismatch": 0.8,
-    "speed_floor": 1.2,
-    "fastest_s": 1.2,
-    "dark_level": 1.2,
-    "refractory_s": 1.2,
-    "noise_hz": 1.2,
-}
-UNKNOWNS = len(_SPREADS) + 11
+_ROUNDS = 14
+_TRIAL_PAIRS = UNKNOWNS + 1
+_INDEPENDENT_RESIDUALS = 2000  # The model's errors are shared between residuals, which count as only this many.
+_DAMPING = 0.1
+_MAX_STEP = 5  # In units of the trials' spread.
+# The spread of the trials, in standard deviations: at first, at most, and at least as the rounds go by.
+_FIRST_SPREAD = 0.4
+_MAX_SPREAD = 0.35
+_MIN_SPREADS = np.maximum(0.3 * 0.75 ** np.arange(_ROUNDS), 0.03)
 
 
-class Conditions(NamedTuple):
-    """What may differ from one cycle to another on the same rig."""
+def fit_rig_model(scene: LabelledScene, rig: Rig, random: Generator, progress: ProgressCallback) -> RigModel:
+    values = features_of(scene.cycles[-1], rig.size, rig.readout_rate).values
+    members = 16 if len(rig.pattern) > 8 else 48  # A long pattern says more about each pixel, and simulates slower.
+    pixels = same_colour_groups(scene, GROUPS, members, random)
+    colours = scene.colours.reshape(-1, 3)[pixels]
+    real = values.reshape(-1, *values.shape[2:])[pixels]
 
-    ambient: float
-    """The room's light, as a share of the RGB light's white."""
-    log_threshold_ratio: float = 0.0
-    """The logarithm of the thresholds over the calibrated ones."""
-    phase_error_ms: float = 0.0
-    """How much later the steps began than the lock says."""
-    red_tint: float = 0.0
-    """The logarithm of the room's red over its green."""
-    blue_tint: float = 0.0
-
-
-@dataclass(frozen=True)
-class RigModel:
-    pattern: Pattern
-    params: SensorParams
-    leds: Floats
-    ambient: float
-    delay_ms: float
-    pixel_rate: float
-    """The readout's events per second, for each pixel."""
-
-    @classmethod
-    def typical(cls, pattern: Pattern, pixel_rate: float) -> "RigModel":
-        return cls(pattern, SensorParams(), TYPICAL_LEDS, 0.03, 0.0, pixel_rate)
-
-    def varied(self, deviations: NDArray[np.float64]) -> "RigModel":
-        """Another rig, so many standard deviations from this one in each of the `UNKNOWNS`."""
-        own, (imbalance, ambient, delay, red, blue, *leaks) = np.split(deviations, [len(_SPREADS)])
-        factors = dict(zip(_SPREADS, np.exp(own * list(_SPREADS.values())), strict=True))
-        factors["off_threshold"] = factors["on_threshold"] * math.exp(0.2 * imbalance)
-        params = self.params._replace(**{name: getattr(self.params, name) * f for name, f in factors.items()})
-        params = params._replace(**{name: min(getattr(params, name), 0.4) for name in ("mismatch", "threshold_jitter")})
-        leds = self.leds.copy()
-        leds[~np.eye(3, dtype=bool)] += 0.025 * np.array(leaks, np.float32)
-        leds *= np.exp(0.4 * np.array([[red], [0], [blue]], np.float32))
-        return replace(
-            self,
-            params=params._replace(on_threshold=max(params.on_threshold, 0.04)),
-            leds=leds / leds.sum(),
-            ambient=self.ambient * math.exp(1.5 * ambient),
-            delay_ms=self.delay_ms + 0.2 * delay,
-        )
-
-    def simulate(
-        self, colours: Floats, conditions: Conditions, seed: int, randomise: float = 0.0, jitter_ms: float = 0.0
-    ) -> Features:
-        """One cycle's features for pixels of these sRGB colours. `unrest` adds what rooms and surfaces vary in."""
-        random, pattern = np.random.default_rng(seed), self.pattern
-        lights = np.maximum(to_linear(colours) @ self.leds.T, 1e-4)
-        tint = np.exp([conditions.red_tint, 0, conditions.blue_tint], dtype=np.float32)
-        room_light = lights @ (3 * tint / tint.sum())
-        scene = np.column_stack([lights, room_light]).reshape(-1, _ROWS, 4).transpose(1, 0, 2).copy()
-        gain, rate = math.exp(conditions.log_threshold_ratio), self.pixel_rate * len(colours)
-        params = self.params._replace(
-            on_threshold=self.params.on_threshold * gain,
-            off_threshold=self.params.off_threshold * gain,
-            readout_rate=rate,
-        )
-        room = AmbientLight(conditions.ambient, mains_depth=random.random() * (random.random() < 0.15 * randomise))
-        simulated_rig = SimulatedRig(scene, params, room, random, t=int(random.integers(SECOND)))
-        warm_up = range(pattern.step_at(-_WARM_UP), 0)
-        lead_in = [item for item in simulated_rig.play(pattern, warm_up) if isinstance(item, Events)][-1:]
-        starts = simulated_rig.sensor.t + pattern.start_of(np.arange(len(pattern) + 1))
-        events = [item for item in simulated_rig.play(pattern, range(len(pattern))) if isinstance(item, Events)]
-        early = self.delay_ms + conditions.phase_error_ms + jitter_ms * random.standard_normal(len(starts))
-        cycle = Cycle(Events.join(lead_in + events), starts - (early * MILLISECOND).astype(np.int64), 0)
-        values, busy = features_of(cycle, scene.shape[1::-1], rate)
-        return Features(values.transpose(1, 0, 2, 3).reshape(len(colours), len(pattern), -1), busy)
+    # While fitting, the chosen pixels get the share of the readout that they took of the events.
+    share = np.abs(real[..., :TIME_BINS]).mean() / (np.abs(values[..., :TIME_BINS]).mean() + 1e-9)
+    pixel_rate = rig.readout_rate / scene.known.size
+    deviations = _gauss_newton(RigModel.typical(rig.pattern, pixel_rate * share), colours, real, random, progress)
+    return RigModel.typical(rig.pattern, pixel_rate).varied(deviations)
 
 
-def fit_rig_model(start: RigModel, colours: Floats, seen: Floats, seed: int) -> RigModel:
-    """`colours` and the features `seen` for them come in groups of like colour: (groups, members, ...).
-
-    The simulation is noisy and has no gradient. So each round tries rigs around the best one so far, regresses
-    the outcome on their settings, and takes a Gauss-Newton step.
-    """
-    random, target = np.random.default_rng(seed), _summary(seen)
+def _gauss_newton(
+    start: RigModel, colours: Floats, real: Floats, random: Generator, progress: ProgressCallback
+) -> NDArray[np.float64]:
+    """`colours` and the `real` features come in groups of one colour: (groups, members, ...)."""
+    target = _summary(real)
     scale = np.sqrt(target.var(0).mean(0) + 1e-3)
-    shuffle = random.permutation(colours.shape[0] * colours.shape[1])
 
-    def miss(deviations: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
-        rig_model, features = start.varied(deviations), np.empty((len(shuffle), *seen.shape[2:]), np.float32)
-        features[shuffle] = rig_model.simulate(
-            colours.reshape(-1, 3)[shuffle], Conditions(rig_model.ambient), seed
-        ).values
-        return np.arcsinh((_summary(features.reshape(seen.shape)) - target) / scale).ravel()
+    def residuals(deviations: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+        rig_model = start.varied(deviations)
+        simulated = rig_model.simulate(colours, Conditions(rig_model.ambient), np.random.default_rng(seed)).values
+        return np.arcsinh((_summary(simulated) - target) / scale).ravel()  # Outliers count less.
 
-    best, root = np.zeros(UNKNOWNS), 0.4 * np.eye(UNKNOWNS)
-    with ThreadPoolExecutor(2) as pool:
-        for index in range(_ROUNDS):
-            steps = random.standard_normal((_TRIES // 2, UNKNOWNS))
-            steps = np.linalg.qr(steps)[0] * math.sqrt(len(steps))
-            steps = np.concatenate([steps, -steps])
-            misses = np.array(list(pool.map(miss, best + steps @ root.T, [seed + index] * _TRIES)))
-            slopes, residual = steps.T @ misses / _TRIES, misses.mean(0)
-            # Errors of the model are shared between many numbers, so these are worth far fewer observations.
-            weight = 2000 / (residual @ residual)
-            curvature = weight * slopes @ slopes.T + root.T @ root
-            step = np.linalg.solve(curvature + 0.1 * np.eye(UNKNOWNS), -weight * slopes @ residual - root.T @ best)
-            best = best + root @ (step / max(1, np.linalg.norm(step) / 5))
-            values, vectors = np.linalg.eigh(root @ np.linalg.inv(curvature) @ root.T)
-            root = vectors * np.sqrt(values).clip(max(0.3 * 0.75**index, 0.03), 0.35)
-    return start.varied(best)
+    best = np.zeros(UNKNOWNS)
+    spread = _FIRST_SPREAD * np.eye(UNKNOWNS)  # A trial is best + spread @ direction.
+    for index, min_spread in enumerate(_MIN_SPREADS):
+        directions = _opposed_directions(random)
+        seed = int(random.integers(2**62))  # The same noise in every trial, so that it cancels.
+        trials = []
+        for direction in directions:
+            progress((index + len(trials) / len(directions)) / _ROUNDS)
+            trials.append(residuals(best + spread @ direction, seed))
+        jacobian = directions.T @ np.array(trials) / len(directions)
+        residual = np.mean(trials, axis=0)
+
+        weight = _INDEPENDENT_RESIDUALS / (residual @ residual)
+        hessian = weight * jacobian @ jacobian.T + spread.T @ spread
+        gradient = weight * jacobian @ residual + spread.T @ best
+        step = np.linalg.solve(hessian + _DAMPING * np.eye(UNKNOWNS), -gradient)
+        best = best + spread @ step / max(1, np.linalg.norm(step) / _MAX_STEP)
+
+        # The next trials spread as far as the unknowns are still uncertain.
+        variances, axes = np.linalg.eigh(spread @ np.linalg.inv(hessian) @ spread.T)
+        spread = axes * np.sqrt(variances).clip(min_spread, _MAX_SPREAD)
+    return best
+
+
+def _opposed_directions(random: Generator) -> NDArray[np.float64]:
+    """Random directions and their opposites, (2 * _TRIAL_PAIRS, UNKNOWNS), with the identity as covariance."""
+    orthonormal, _ = np.linalg.qr(random.standard_normal((_TRIAL_PAIRS, UNKNOWNS)))
+    return np.concatenate([orthonormal, -orthonormal]) * math.sqrt(_TRIAL_PAIRS)
 
 
 def _summary(features: Floats) -> NDArray[np.float64]:
-    """For each group and step: the mean course of the count, the mean times, and the scatter."""
-    course = features[..., :KNOTS].cumsum(-1)
-    scatter = np.stack([course[..., -1], course[..., KNOTS // 2], features[..., FIRST]], axis=-1).std(1)
-    return np.concatenate([course.mean(1), features[..., FIRST:FIRST_WAIT].mean(1), scatter], axis=-1, dtype=float)
+    """For each group and step: the mean count over time, the mean first and last event times, and the scatter."""
+    counts = features[..., :TIME_BINS].cumsum(-1)
+    times = features[..., [FIRST, LAST]]
+    scatter = np.stack([counts[..., -1], counts[..., TIME_BINS // 2], times[..., 0]], axis=-1).std(1)
+    return np.concatenate([counts.mean(1), times.mean(1), scatter], axis=-1, dtype=float)

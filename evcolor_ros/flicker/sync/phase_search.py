@@ -1,4 +1,10 @@
-"""Where a pattern's steps lie in a stretch of events."""
+"""Where a pattern's steps lie in a stretch of events.
+
+A step that only adds light sets off a burst of ON events in any scene, and one that only removes light a burst of OFF
+events. With burst(t, polarity) the rise in the event rate at t, and s_k the start of step k, the search takes
+
+    argmax over (phase, clock ratio) of  sum over those steps k of  burst(phase + ratio * s_k, polarity_k)
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,38 +17,45 @@ from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import Pattern
 
 MAX_CLOCK_ERROR = 0.025
-_BINS_IN_A_STEP = 24
+"""How far the light's clock may be off the camera's, as a share. Ceramic resonators are off by up to 1%."""
+
+_BINS_IN_SHORTEST_STEP = 24
+_BURST_BINS = 3  # A burst is the rise from this many bins to the next as many.
+_AMBIGUOUS_SCORE = 0.8  # A phase that scores this share of the best is a candidate too.
+_MIN_ORDER_MARGIN = 0.05  # By how much the best candidate's brightness order must beat the next one's.
+_ONSET_BINS = 8  # In one search window.
 
 
 class NoLock(Exception):
-    """Says why."""
+    """The events do not show the pattern. The message says why."""
 
 
 @dataclass(frozen=True)
 class LightClock:
-    """The light's clock against the camera's."""
+    """The light's clock against the camera's. Steps are numbered on through all cycles."""
 
     pattern: Pattern
     origin: Nanoseconds
     """When step number 0 began."""
     clock_ratio: float = 1.0
+    """The light's period over the pattern's."""
 
     def start_of(self, number: Any) -> Any:
+        """When that step begins. It takes one number or an array."""
         return self.origin + np.rint(self.clock_ratio * self.pattern.start_of(number)).astype(np.int64)
 
     def first_step_after(self, t: Nanoseconds) -> int:
         return self.pattern.step_at(round((t - self.origin) / self.clock_ratio)) + 1
 
-    def through(self, numbers: NDArray[np.int64], times: NDArray[np.int64]) -> "LightClock":
-        """The beat that best fits these steps' starts. One start alone keeps the pace."""
-        nominal = self.pattern.start_of(numbers)
-        spread, offsets = nominal - nominal.mean(), times - times[0]
-        clock_ratio = (
-            float(spread @ offsets / (spread @ spread.astype(float))) if len(numbers) > 1 else self.clock_ratio
-        )
-        return LightClock(
-            self.pattern, int(times[0]) + round(float(np.mean(offsets - clock_ratio * nominal))), clock_ratio
-        )
+    def fitted_to(self, onsets: dict[int, Nanoseconds]) -> "LightClock":
+        """The least-squares clock through these steps' measured starts. One start alone keeps the ratio."""
+        nominal = self.pattern.start_of(np.array(list(onsets)))
+        times = np.array(list(onsets.values()))
+        elapsed = times - times[0]
+        centred = nominal - nominal.mean()
+        ratio = float(centred @ elapsed / (centred @ centred)) if len(onsets) > 1 else self.clock_ratio
+        origin = int(times[0]) + round(float(np.mean(elapsed - ratio * nominal)))
+        return LightClock(self.pattern, origin, ratio)
 
 
 def search_window(pattern: Pattern) -> Nanoseconds:
@@ -51,82 +64,98 @@ def search_window(pattern: Pattern) -> Nanoseconds:
 
 
 def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanoseconds) -> LightClock:
-    """The rough beat. Steps that add light set off ON bursts in any scene, and those that remove it OFF bursts."""
-    width = min(pattern.durations) // _BINS_IN_A_STEP
-    bins = (end - start) // width + 1
-    counts = np.bincount(2 * ((events.t - start).clip(0, end - start) // width) + ~events.polarity, minlength=2 * bins)
-    totals = np.pad(counts.reshape(-1, 2).cumsum(0), ((1, 0), (0, 0)))
-    threes = np.sqrt(totals[3:] - totals[:-3])
-    bursts = np.pad(threes[3:] - threes[:-3], ((3, 3), (0, 0)))
+    """The light's clock, to within a bin."""
+    bin_length = min(pattern.durations) // _BINS_IN_SHORTEST_STEP
+    bursts = _bursts(events, start, end, bin_length)
 
     numbers = np.arange(-len(pattern), pattern.step_at(end - start) + len(pattern))
     numbers = numbers[(pattern.rising | pattern.falling)[numbers % len(pattern)]]
-    clock_ratios = 1 + MAX_CLOCK_ERROR * np.linspace(-1, 1, 2 * int(MAX_CLOCK_ERROR * bins) + 1)
-    phases = np.arange(pattern.period // width + 1)
-    polarity = pattern.falling[numbers % len(pattern)].astype(int)
-    scores = np.empty((len(clock_ratios), len(phases)))
-    for row, clock_ratio in zip(scores, clock_ratios, strict=True):
-        places = phases[:, None] + np.rint(clock_ratio * pattern.start_of(numbers) / width).astype(int)
-        row[:] = bursts[places.clip(0, len(bursts) - 1), polarity].sum(1) * (1 - abs(clock_ratio - 1))
-    pace_index, phase = np.unravel_index(scores.argmax(), scores.shape)
-    best = LightClock(pattern, start + int(phase) * width, float(clock_ratios[pace_index]))
+    column = pattern.falling[numbers % len(pattern)].astype(int)
+    bin_count = (end - start) // bin_length + 1
+    ratios = 1 + MAX_CLOCK_ERROR * np.linspace(-1, 1, 2 * int(MAX_CLOCK_ERROR * bin_count) + 1)
+    phases = np.arange(pattern.period // bin_length + 1)
+    scores = np.empty((len(ratios), len(phases)))
+    for row, ratio in enumerate(ratios):
+        bins = phases[:, None] + np.rint(ratio * pattern.start_of(numbers) / bin_length).astype(int)
+        preference = 1 - abs(ratio - 1)  # Breaks ties towards a true clock.
+        scores[row] = preference * bursts[bins.clip(0, len(bursts) - 1), column].sum(1)
 
-    # Evenly spaced flashes fit just as well when shifted by one. Their strengths must then decide.
-    rising = np.flatnonzero(pattern.rising)
-    shifts = {
-        int(shift) for shift in (pattern.start_of(rising) - pattern.start_of(rising[:, None])).ravel() % pattern.period
-    }
-    rivals: dict[int, LightClock] = {}
-    for shift in sorted(shifts):
-        moved = (int(phase) + round(best.clock_ratio * shift / width)) % round(
-            best.clock_ratio * pattern.period / width
-        )
-        if scores[pace_index, max(moved - 1, 0) : moved + 2].max(initial=0) >= 0.8 * scores.max():
-            rivals.setdefault(
-                round(shift / min(pattern.durations)), LightClock(pattern, start + moved * width, best.clock_ratio)
-            )
-    if len(rivals) < 2:
-        return best
-    (first, winner), (second, _), *_ = sorted(
-        ((_order(clock, events, start), clock) for clock in rivals.values()), key=lambda pair: -pair[0]
-    )
-    if first - second < 0.05:
+    best_row = int(scores.max(1).argmax())
+    ratio = float(ratios[best_row])
+    candidates = _candidate_phases(pattern, scores[best_row], bin_length / ratio)
+    if len(candidates) < 2:
+        return LightClock(pattern, start + int(scores[best_row].argmax()) * bin_length, ratio)
+
+    clocks = [LightClock(pattern, start + phase * bin_length, ratio) for phase in candidates]
+    orders = [_brightness_order(clock, events, start) for clock in clocks]
+    runner_up, best = sorted(orders)[-2:]
+    if best - runner_up < _MIN_ORDER_MARGIN:
         raise NoLock("the flashes cannot be told apart: wire the sync pin, or give the pattern one longer step")
-    return winner
+    return clocks[orders.index(best)]
 
 
-def onset(events: Events, expected: Nanoseconds, within: Nanoseconds) -> Nanoseconds | None:
-    """The foot of the ON burst near `expected`, if there is one. Its peak comes later in a darker scene."""
-    first, last = events.t.searchsorted([expected - 2 * within, expected + 2 * within])
+def onset(events: Events, expected: Nanoseconds, window: Nanoseconds) -> Nanoseconds | None:
+    """The foot of the ON burst near `expected`, if there is one. Its peak would come later in a darker scene."""
+    first, last = events.t.searchsorted([expected - 2 * window, expected + 2 * window])
     t = events.t[first:last][events.polarity[first:last]] - expected
-    marks = t.searchsorted(np.arange(-16, 17) * within // 8)
-    busiest = int(np.diff(marks[8:]).argmax()) + 8
-    peak, before = marks[busiest + 1] - marks[busiest], marks[8] / 8
-    if peak < 2 * before + 5 * np.sqrt(before + 1):
+    # Four windows of bins: the first shows the background, and the burst must peak in the other three.
+    bounds = t.searchsorted(np.arange(-2 * _ONSET_BINS, 2 * _ONSET_BINS + 1) * window // _ONSET_BINS)
+    background = bounds[_ONSET_BINS] / _ONSET_BINS
+    peak_bin = _ONSET_BINS + int(np.diff(bounds[_ONSET_BINS:]).argmax())
+    peak = bounds[peak_bin + 1] - bounds[peak_bin]
+    if peak < 2 * background + 5 * np.sqrt(background + 1):  # Twice the background, and five sigma more.
         return None
-    # The foot is the last moment at which the count has fallen furthest behind a rate just above the background's.
-    t = t[marks[8] : marks[busiest + 1]]
-    sharpest = np.max(t.searchsorted(t[:: 1 + len(t) // 200] + MILLISECOND) - np.arange(len(t))[:: 1 + len(t) // 200])
-    rate = 1.5 * before * 8 / within + 0.05 * sharpest / MILLISECOND
+
+    # The foot is the moment at which the count has fallen furthest behind a rate just above the background's.
+    t = t[bounds[_ONSET_BINS] : bounds[peak_bin + 1]]
+    probes = np.arange(len(t))[:: 1 + len(t) // 200]
+    peak_rate = np.max(t.searchsorted(t[probes] + MILLISECOND) - probes) / MILLISECOND
+    background_rate = background * _ONSET_BINS / window
+    rate = 1.5 * background_rate + 0.05 * peak_rate
     return expected + int(t[np.argmin(np.arange(len(t)) - rate * t)])
 
 
 def step_counts(events: Events, starts: NDArray[np.int64]) -> NDArray[np.int64]:
     """The ON and OFF events between each start and the next, with shape (steps, 2)."""
-    marks = events.t.searchsorted(starts)
-    on = np.array([np.count_nonzero(events.polarity[a:b]) for a, b in zip(marks, marks[1:], strict=False)])
-    return np.stack([on, np.diff(marks) - on], axis=1)
+    bounds = events.t.searchsorted(starts)
+    on = np.array([np.count_nonzero(events.polarity[a:b]) for a, b in zip(bounds, bounds[1:], strict=False)])
+    return np.stack([on, np.diff(bounds) - on], axis=1)
 
 
-def _order(clock: LightClock, events: Events, start: Nanoseconds) -> float:
+def _bursts(events: Events, start: Nanoseconds, end: Nanoseconds, bin_length: Nanoseconds) -> NDArray[np.float64]:
+    """The rise in the square root of the ON and OFF counts at each bin, with shape (bins, 2)."""
+    bins = (events.t - start).clip(0, end - start) // bin_length
+    bin_count = (end - start) // bin_length + 1
+    counts = np.bincount(2 * bins + ~events.polarity, minlength=2 * bin_count).reshape(-1, 2)
+    totals = np.pad(counts.cumsum(0), ((1, 0), (0, 0)))
+    levels = np.sqrt(totals[_BURST_BINS:] - totals[:-_BURST_BINS])
+    rises = levels[_BURST_BINS:] - levels[:-_BURST_BINS]
+    return np.pad(rises, ((_BURST_BINS, _BURST_BINS), (0, 0)))
+
+
+def _candidate_phases(pattern: Pattern, scores: NDArray[np.float64], bin_length: float) -> list[int]:
+    """The bins at which a cycle may begin. Evenly spaced flashes score just as well when shifted by one flash."""
+    rising_starts = pattern.start_of(np.flatnonzero(pattern.rising))
+    shifts = np.unique((rising_starts - rising_starts[:, None]) % pattern.period)
+    by_step: dict[int, int] = {}
+    for shift in shifts.tolist():
+        phase = (int(scores.argmax()) + round(shift / bin_length)) % round(pattern.period / bin_length)
+        if scores[max(phase - 1, 0) : phase + 2].max(initial=0) >= _AMBIGUOUS_SCORE * scores.max():
+            by_step.setdefault(round(shift / min(pattern.durations)), phase)
+    return list(by_step.values())
+
+
+def _brightness_order(clock: LightClock, events: Events, start: Nanoseconds) -> float:
     """From -1 to 1: how well the scene's brightness follows the light's, among steps of one hue."""
     pattern = clock.pattern
     numbers = clock.first_step_after(start) + np.arange(len(pattern) + 1)
     counts = step_counts(events, clock.start_of(numbers) - search_window(pattern))
-    levels = (counts / (counts.sum(0) + 1) @ [1, -1]).cumsum()
+    on, off = (counts / (counts.sum(0) + 1)).T
+    levels = (on - off).cumsum()
+
     colours = np.array(pattern.colours)[numbers[:-1] % len(pattern)]
-    more = colours[:, None] - colours
-    brighter = (more.min(2) >= 0) & (more.max(2) > 0) & colours.any(1)
-    return float(
-        np.tanh(20 * (levels[:, None] - levels)[brighter] / (np.ptp(levels) + 1e-9)).sum() / max(brighter.sum(), 1)
-    )
+    added = colours[:, None] - colours
+    is_brighter = (added.min(2) >= 0) & (added.max(2) > 0) & colours.any(1)  # Step i against the lit step j.
+    differences = (levels[:, None] - levels)[is_brighter] / (np.ptp(levels) + 1e-9)
+    soft_signs = np.tanh(20 * differences)
+    return float(soft_signs.sum() / max(len(soft_signs), 1))

@@ -1,6 +1,6 @@
-"""The shipped flicker weights: the denoiser, and for each shipped pattern a pixel model for an unknown rig."""
+"""Trains the shipped flicker weights: the denoiser, and for each shipped pattern the networks for an unknown rig."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,101 +15,125 @@ from evcolor_ros.core.files.atomic import require_free
 from evcolor_ros.core.image.colour import chart
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
+from evcolor_ros.flicker.estimators.conditions import Conditions, encode
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
-from evcolor_ros.flicker.estimators.features import PER_STEP
-from evcolor_ros.flicker.estimators.pixel_mlp import PixelModel, encode, to_opponent, train_colour, train_conditions
+from evcolor_ros.flicker.estimators.pixel_mlp import PixelMlp, to_opponent
 from evcolor_ros.flicker.estimators.weights import FLICKER_WEIGHTS
-from evcolor_ros.flicker.fitting.samples import simulate_samples
-from evcolor_ros.flicker.fitting.sensor_fit import UNKNOWNS, Conditions, RigModel
-from evcolor_ros.flicker.fitting.train import optimise
+from evcolor_ros.flicker.fitting.rig_model import UNKNOWNS, RigModel
+from evcolor_ros.flicker.fitting.samples import MIN_JITTER_MS, Samples, simulated_samples
+from evcolor_ros.flicker.fitting.train import ColourTrainer, Whitening, optimise, train_conditions
 from evcolor_ros.torch_utils import to_arrays
 from evcolor_ros.training.data.assets import Assets, gather_materials
 
 _SIDE = 64
-_DAVIS_PIXEL_RATE, _UNLIMITED = 12e6 / (346 * 260), 1e9
-_RIGS = ("fast",) * 7 + ("medium",) * 2 + ("slow", "paper", "paper")
-STAGES = len(SHIPPED) + len(_RIGS) + 1
+_DAVIS_PIXEL_RATE = 12e6 / (346 * 260)
+_UNLIMITED_PIXEL_RATE = 1e9
+_DENOISER_PATTERNS = ("fast",) * 7 + ("medium",) * 2 + ("slow", "paper", "paper")  # A random rig plays each.
+# How far the random rigs stray from a typical one, as a share of how far rigs differ.
+_PREVIEW_VARIETY = 0.4
+_DENOISER_VARIETY = 0.7
+# The amounts at an effort of 1.
+_SCENES = 400
+_CONDITION_STEPS = 600
+_COLOUR_STEPS = 4000
+_TEXTURES = 128
+_PICTURES_PER_RIG = 300
+_DENOISER_STEPS = 9000
+
+STAGES = len(SHIPPED) + len(_DENOISER_PATTERNS) + 1
 
 
 def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool, effort: float = 1.0) -> Iterator[None]:
     """Yield after each of the `STAGES`. `effort` scales the amount of data and the number of steps."""
     require_free(out, overwrite)
     torch.manual_seed(seed)
-    random, networks = np.random.default_rng(seed), nn.ModuleDict()
+    random = np.random.default_rng(seed)
+    networks = nn.ModuleDict()
     for name in SHIPPED:
-        networks[name] = _pixel_model(partial(_any_rig, Pattern.load(name), 0.4), random, effort)
+        samples = _samples(partial(_random_rig, Pattern.load(name), _PREVIEW_VARIETY), effort, random)
+        condition_estimator = train_conditions(samples, Whitening.of(samples), _scaled(_CONDITION_STEPS, effort))
+        networks[name] = nn.ModuleDict({"condition_estimator": condition_estimator, "model": _model(samples, effort)})
         yield
-    materials, examples = gather_materials(videos, 1 + int(128 * effort), seed, torch.device("cpu")), []
-    for name in _RIGS:
-        rig_model = _any_rig(Pattern.load(name), 0.7, random)
-        model = _pixel_model(partial(_same_rig, rig_model), random, 0.6 * effort)
-        examples += [
-            _example(rig_model, model, _picture(materials, random), random) for _ in range(1 + int(300 * effort))
-        ]
+
+    assets = gather_materials(videos, _scaled(_TEXTURES, effort), seed, torch.device("cpu"))
+    examples = []
+    for name in _DENOISER_PATTERNS:
+        examples += _denoiser_examples(
+            _random_rig(Pattern.load(name), _DENOISER_VARIETY, random), assets, effort, random
+        )
         yield
-    pixels, truth = map(torch.stack, zip(*examples, strict=True))
-    networks["denoiser"] = _denoiser(pixels, truth, 1 + int(9000 * effort))
+    noisy, truth = map(torch.stack, zip(*examples, strict=True))
+    networks["denoiser"] = _train_denoiser(noisy, truth, _scaled(_DENOISER_STEPS, effort))
     FLICKER_WEIGHTS.save(out, to_arrays(networks.state_dict()), {}, overwrite)
     yield
 
 
-def _any_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel:
+def _scaled(amount: int, effort: float) -> int:
+    return 1 + int(amount * effort)
+
+
+def _random_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel:
     """Behind a slow readout the thresholds are high, as they must be. Behind a fast one they are low."""
-    limited = random.random() < 0.5 and pattern.name != "paper"
-    typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if limited else _UNLIMITED)
+    is_limited = random.random() < 0.5 and pattern.name != "paper"
+    typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if is_limited else _UNLIMITED_PIXEL_RATE)
     rig_model = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
-    threshold = random.uniform(0.27, 0.38) if limited else random.uniform(0.12, 0.3)
+    threshold = random.uniform(0.27, 0.38) if is_limited else random.uniform(0.12, 0.3)
     speed = rig_model.params.speed * random.uniform(0.35, 1.2)
-    return replace(
-        rig_model, params=rig_model.params._replace(on_threshold=threshold, off_threshold=threshold, speed=speed)
-    )
+    params = rig_model.params._replace(on_threshold=threshold, off_threshold=threshold, speed=speed)
+    return replace(rig_model, params=params)
 
 
-def _same_rig(rig_model: RigModel, _: Generator) -> RigModel:
-    return rig_model
+def _samples(draw_rig: Callable[[Generator], RigModel], effort: float, random: Generator) -> Samples:
+    return simulated_samples(draw_rig, max(_scaled(_SCENES, effort), 8), MIN_JITTER_MS, random)
 
 
-def _pixel_model(rig: "partial[RigModel]", random: Generator, effort: float) -> PixelModel:
-    samples = simulate_samples(rig, 8 + int(400 * effort), 0.03, int(random.integers(2**62)))
-    model = PixelModel(samples.features.shape[3] * PER_STEP)
-    train_conditions(model, samples, 1 + int(600 * effort))
-    train_colour(model, samples, None, 1 + int(4000 * effort))
-    return model
+def _model(samples: Samples, effort: float) -> PixelMlp:
+    return ColourTrainer(samples, Whitening.of(samples)).train_colour(None, _scaled(_COLOUR_STEPS, effort))
 
 
-def _picture(materials: Assets, random: Generator) -> Floats:
-    """A crop of a video or a texture with its colours shaken up, or a chart of flat patches."""
+def _denoiser_examples(
+    rig_model: RigModel, assets: Assets, effort: float, random: Generator
+) -> list[tuple[Tensor, Tensor]]:
+    """Pairs of a `PixelMlp`'s output on this rig, (side, side, 6), and the true opponent colours, (side, side, 3)."""
+    model = _model(_samples(lambda _: rig_model, effort / 2, random), effort / 2).requires_grad_(False)
+    examples = []
+    for _ in range(_scaled(_PICTURES_PER_RIG, effort)):
+        picture = _random_picture(assets, random)
+        conditions = Conditions(rig_model.ambient, phase_error_ms=random.normal(0, 0.2))
+        features = rig_model.simulate(picture, conditions, random, shuffle=False).values
+        noisy = model(torch.from_numpy(features).view(_SIDE * _SIDE, -1), encode(torch.tensor(conditions)))
+        examples.append((noisy.view(_SIDE, _SIDE, -1), to_opponent(torch.from_numpy(picture))))
+    return examples
+
+
+def _random_picture(assets: Assets, random: Generator) -> Floats:
+    """A chart of flat patches, or a crop of a video or a texture with random saturation and gamma."""
     if random.random() < 0.2:
-        side = int(random.integers(6, 60))
-        picture = chart(random.random((_SIDE // side + 2,) * 2 + (3,)), random.random() ** 3, side)
+        patch_side = int(random.integers(6, 60))
+        patches = _SIDE // patch_side + 2
+        picture = chart(random.random((patches, patches, 3)), random.random() ** 3, patch_side)
     else:
-        source = materials.clips[:, 0] if random.random() < 0.8 else materials.textures
-        side = int(random.integers(_SIDE, 200))
+        source = assets.clips[:, 0] if random.random() < 0.8 else assets.textures
         frame = source[random.integers(len(source))].permute(1, 2, 0).numpy()
+        side = int(random.integers(_SIDE, 200))
         picture = cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA)[..., random.permutation(3)] / 255
         grey = picture.mean(2, keepdims=True)
         picture = (grey + (picture - grey) * random.uniform(0.7, 2.2)).clip(0, 1)
-        picture = picture ** np.exp(random.normal(0.1, 0.25) + random.normal(0, 0.3, 3) * random.integers(2))
+        log_gamma = random.normal(0.1, 0.25) + random.normal(0, 0.3, 3) * random.integers(2)
+        picture = picture ** np.exp(log_gamma)
     top, left = random.integers(len(picture) - _SIDE + 1, size=2)
     return picture[top : top + _SIDE, left : left + _SIDE].astype(np.float32)
 
 
-@torch.no_grad()
-def _example(rig_model: RigModel, model: PixelModel, picture: Floats, random: Generator) -> tuple[Tensor, Tensor]:
-    conditions = Conditions(rig_model.ambient, 0.0, random.normal(0, 0.2))
-    features = rig_model.simulate(picture.reshape(-1, 3), conditions, int(random.integers(2**62))).values
-    pixels = model(torch.from_numpy(features).flatten(1), encode(torch.tensor(conditions)))
-    # The twin fills its sensor column by column.
-    return pixels.view(_SIDE, _SIDE, -1).transpose(0, 1), to_opponent(torch.from_numpy(picture)).transpose(0, 1)
-
-
-def _denoiser(pixels: Tensor, truth: Tensor, steps: int) -> Denoiser:
-    denoiser = Denoiser().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _train_denoiser(noisy: Tensor, truth: Tensor, steps: int) -> Denoiser:
+    """The loss is the mean log MSE, as in PSNR, so that quiet rigs count as much as noisy ones."""
+    denoiser = Denoiser()
 
     def loss() -> Tensor:
-        chosen, flips = torch.randint(len(pixels), (8,)), [axis for axis in (1, 2) if torch.rand(()) < 0.5]
-        miss = denoiser(pixels[chosen].flip(flips)) - truth[chosen].flip(flips)
-        return (miss.square().mean((1, 2, 3)) + 2e-5).log().mean()
+        chosen = torch.randint(len(noisy), (8,))
+        flips = [axis for axis in (1, 2) if torch.rand(()) < 0.5]
+        error = denoiser(noisy[chosen].flip(flips)) - truth[chosen].flip(flips)
+        return (error.square().mean((1, 2, 3)) + 2e-5).log().mean()
 
-    optimise(denoiser.parameters(), loss, steps, 3e-3)
+    optimise(denoiser.parameters(), loss, steps, learning_rate=3e-3)
     return denoiser
