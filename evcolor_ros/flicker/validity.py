@@ -30,7 +30,7 @@ def out_of_range(estimate: ColourEstimate, view: Floats) -> str | None:
     """`view` is the thumbnail of the calibration's scene."""
     seen, conditions = thumbnail(estimate.colours), estimate.conditions
     if conditions and abs(conditions.log_threshold_ratio) > _MAX_SENSITIVITY:
-        cause = f"the contrast thresholds seem {'higher' if conditions.sensitivity > 0 else 'lower'}"
+        cause = f"the contrast thresholds seem {'higher' if conditions.log_threshold_ratio > 0 else 'lower'}"
     elif conditions and conditions.ambient > MAX_AMBIENT:
         cause = "the room is too bright"
     elif conditions and abs(conditions.phase_error_ms) > _MAX_LATENESS_MS:

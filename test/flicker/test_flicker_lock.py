@@ -21,7 +21,7 @@ def phase_errors(cycles, pattern, clock_ratio=1.0):
     )
 
 
-@pytest.mark.parametrize("pace", [0.99, 1.0, 1.01])
+@pytest.mark.parametrize("clock_ratio", [0.99, 1.0, 1.01])
 @pytest.mark.parametrize(("pattern", "cycles", "least"), [(FAST, 7, 3), (PAPER, 3.2, 1)], ids=["fast", "paper"])
 def test_locks_from_every_phase_on_a_red_scene_with_a_wrong_clock_and_mains_flicker(
     pattern, cycles, least, clock_ratio

@@ -85,7 +85,7 @@ def _search(view: Floats, picture: Floats) -> list[Matrix]:
 
     view_planes = np.moveaxis(view, 2, 0)
     alignments = search_similarity([view_planes], np.moveaxis(picture, 2, 0), _SEARCH_SPACE, prefilter, significance)
-    return [np.linalg.inv(alignment.view_to_picture) for alignment in alignments[:2]]
+    return [np.linalg.inv(alignment.view_to_picture).astype(float) for alignment in alignments[:2]]
 
 
 def _refine(view: Floats, picture: Floats, start: Matrix, iterations: int) -> tuple[Matrix, float]:
@@ -113,7 +113,7 @@ def _refine(view: Floats, picture: Floats, start: Matrix, iterations: int) -> tu
         inside = cv2.erode(covered.astype(np.uint8), np.ones((3, 3))) > 0
         if inside.sum() < _MIN_OVERLAP_PIXELS:
             return start, 1.0
-        target = cv2.GaussianBlur(small_view, (0, 0), blur)[inside]
+        target = np.asarray(cv2.GaussianBlur(small_view, (0, 0), blur), np.float32)[inside]
         target = (target - target.mean(0)) / (target.std(0) + 1e-6)
         if iterations:
             arguments = blur, inside, target

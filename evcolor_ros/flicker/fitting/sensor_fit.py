@@ -62,7 +62,7 @@ def _gauss_newton(
     for index, min_spread in enumerate(_MIN_SPREADS):
         directions = _opposed_directions(random)
         seed = int(random.integers(2**62))  # The same noise in every trial, so that it cancels.
-        trials = []
+        trials: list[NDArray[np.float64]] = []
         for direction in directions:
             progress((index + len(trials) / len(directions)) / _ROUNDS)
             trials.append(residuals(best + spread @ direction, seed))

@@ -66,7 +66,7 @@ class Whitening(NamedTuple):
     def fold_into(self, layer: nn.Linear) -> None:
         """Turn a layer on whitened features into the same function of raw ones."""
         layer.weight.copy_(layer.weight @ self.matrix.T)
-        layer.bias -= layer.weight @ self.centre
+        layer.bias.sub_(layer.weight @ self.centre)
 
 
 class _Batches:
@@ -163,8 +163,8 @@ class ColourTrainer(nn.Module):
     def _for_inference(self) -> PixelMlp:
         model = deepcopy(self.model)
         self._whitening.fold_into(model.input)
-        model.input.bias += _DOMAIN_EMBEDDING_GAIN * self.domain_embedding
-        model.condition_input.weight *= _NOT_THRESHOLD
+        model.input.bias.add_(_DOMAIN_EMBEDDING_GAIN * self.domain_embedding)
+        model.condition_input.weight.mul_(_NOT_THRESHOLD)
         return model
 
 
