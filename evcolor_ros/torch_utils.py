@@ -1,5 +1,7 @@
-"""What the networks of both jobs need of torch: stored weights, a precision, and fast pooling."""
+"""What the networks of both jobs need of torch: stored weights, a device, a precision, and fast pooling."""
 
+import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +13,11 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.files.versioned import Arrays
 
 Module = TypeVar("Module", bound=nn.Module)
+
+_log = logging.getLogger(__name__)
+
+# OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever.
+os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def to_arrays(tensors: dict[str, Tensor]) -> Arrays:
@@ -30,9 +37,26 @@ def restore(build: Callable[[], Module], arrays: Arrays, path: Path, prefix: str
     return network.eval()
 
 
+def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA where it works, else the CPU."""
+    if name == "auto" and not torch.cuda.is_available():
+        return torch.device("cpu")
+    try:
+        # A driver that is too old, or a GPU that this build has no code for, fails only once something is computed.
+        probe = torch.ones(1, 1, 1, 1, device="cuda" if name == "auto" else name)
+        torch.conv2d(probe, probe).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # A build without CUDA asserts.
+        if name != "auto":
+            raise InputError(f"The device {name!r} is not available. Use auto, cpu or cuda.") from error
+        _log.warning("CUDA is present but does not work, so the CPU is used: %s", str(error).partition("\n")[0])
+        return torch.device("cpu")
+    return probe.device
+
+
 def fastest_precision(device: torch.device) -> torch.dtype:
     """bfloat16 on a CPU that has instructions for it. Anywhere else it would be slower, or no use."""
-    has_bfloat16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    has_bfloat16 = has_avx512 and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     return torch.bfloat16 if has_bfloat16 else torch.float32
 
 

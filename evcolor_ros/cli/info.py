@@ -22,7 +22,7 @@ def info(recording: Path, /, reading: ReaderConfig, *, json: bool = False, calib
     sensor = None
     if calibrate:
         source.first_frame(registered=False)
-        from evcolor_ros.synthesis.survey import calibrate_recording
+        from evcolor_ros.synthesis.calibrate_recording import calibrate_recording
 
         sensor = calibrate_recording(source.size, with_progress(source, source.reader.duration))
     if json:

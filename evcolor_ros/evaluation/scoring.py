@@ -13,8 +13,8 @@ from evcolor_ros.evaluation.pixel_metrics import pixel_scores, to_floats
 from evcolor_ros.evaluation.predictions import Target
 from evcolor_ros.evaluation.settings import CAMERA, EvalConfig
 from evcolor_ros.evaluation.task_metrics import Detector, Segmenter, Tally, TaskMetric, lpips
-from evcolor_ros.synthesis.models.weights import choose_device
 from evcolor_ros.synthesis.synthesizer import Estimate
+from evcolor_ros.torch_utils import choose_device
 
 CONFIDENCE_BINS = 5
 

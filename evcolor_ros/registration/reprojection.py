@@ -32,15 +32,15 @@ class Reprojector:
             binning > 1 and registration.events == registration.frames and (registration.homography == np.eye(3)).all()
         )
         self.in_frames = registration.to_frames(pixel_grid(events) * binning + centre).astype(np.float32)
-        self.shared = _inside(self.in_frames, frames)
+        self.overlap = _inside(self.in_frames, frames)
         """The event pixels that the frame camera sees too."""
-        require(self.shared.any(), "By this registration, the two cameras see nothing in common.")
+        require(self.overlap.any(), "By this registration, the two cameras see nothing in common.")
         self.per_row: Floats = np.gradient(self.in_frames, axis=0)
         self.per_column: Floats = np.gradient(self.in_frames, axis=1)
-        self.scale = float(np.median(np.linalg.norm(self.per_column, axis=2)[self.shared]))
+        self.scale = float(np.median(np.linalg.norm(self.per_column, axis=2)[self.overlap]))
         """Frame pixels per event pixel."""
 
-        seen, margin = self.in_frames[self.shared], max(self.scale - 1, 0) / 2
+        seen, margin = self.in_frames[self.overlap], max(self.scale - 1, 0) / 2
         left, top = (seen.min(axis=0) - margin).round().clip(0).astype(int).tolist()
         right, bottom = np.minimum((seen.max(axis=0) + margin).round() + 1, frames).astype(int).tolist()
         self.box = np.s_[top:bottom, left:right]
@@ -76,7 +76,7 @@ class RegisteredKeyframe:
             image.shape[1::-1] == size,
             f"The frames are {image.shape[1]}x{image.shape[0]}, but the registration is for {size[0]}x{size[1]}.",
         )
-        self._views, self.full = views, image
+        self.reprojector, self.full = views, image
         self._smooth = (
             cv2.GaussianBlur(image, (0, 0), 0.35 * (views.scale**2 - 1) ** 0.5) if views.scale > 1.2 else image
         )
@@ -84,7 +84,7 @@ class RegisteredKeyframe:
 
     def updated(self, result: Image, flow: Floats) -> Image:
         """The full-size picture for `result`, whose pixels were `flow` away in the key-frame."""
-        views, picture = self._views, as_rgb(self.full).copy()
+        views, picture = self.reprojector, as_rgb(self.full).copy()
         shift = views.per_column * flow[..., :1] + views.per_row * flow[..., 1:]
         held_view, moved_view = as_rgb(self.view), as_rgb(sample(self._smooth, views.in_frames + shift, extend=True))
         moved = as_rgb(sample(self.full, views.box_grid + views.to_box(shift, extend=True), extend=True))

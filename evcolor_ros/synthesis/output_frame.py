@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evcolor_ros.core.accumulation import draw_counts
 from evcolor_ros.core.stream import Frame, as_rgb
 from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.synthesis.synthesizer import Estimate
+from evcolor_ros.synthesis.estimate import Estimate
 
 STALE = SECOND
 """A key-frame this old needs renewing however still the scene, as exposure and slow changes go unseen."""

@@ -15,7 +15,8 @@ from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.registration.registration import Registration
 from evcolor_ros.synthesis.output_frame import STALE, OutputFrame
 from evcolor_ros.synthesis.settings import SynthesisSettings
-from evcolor_ros.synthesis.synthesizer import LateKeyframe, Synthesizer
+from evcolor_ros.synthesis.state_cache import LateKeyframe
+from evcolor_ros.synthesis.synthesizer import Synthesizer
 
 _SILENCE = SECOND // 4
 """Live, a longer pause in the events may be a loss, so nothing is synthesized across it."""
@@ -189,5 +190,5 @@ def warm_up(settings: SynthesisSettings, size: tuple[int, int] | None = None) ->
 
 
 def _synthesizer(size: tuple[int, int], settings: SynthesisSettings) -> Synthesizer:
-    names = "registration", "weights", "device", "method", "contrast", "step_ms", "max_pixels"
+    names = "registration", "weights", "device", "backend", "method", "contrast", "step_ms", "max_pixels"
     return Synthesizer(*size, **{name: getattr(settings, name) for name in names})

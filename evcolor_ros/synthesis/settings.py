@@ -8,7 +8,9 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.time.schedule import require_rate
 
 MethodName = Literal["network", "generator", "hold", "integration", "complementary"]
+Backend = Literal["auto", "torch"]
 
+MIN_PIXELS = 16 * 16
 MAX_PIXELS = 640 * 480
 
 
@@ -36,6 +38,8 @@ class SynthesisSettings:
     """Take a camera frame as a key-frame only when one is needed, or the last is a second old."""
     device: str = "auto"
     """auto, cpu or cuda."""
+    backend: Backend = "auto"
+    """On a CPU, auto uses compiled loops and bfloat16. torch is the plain network, which is several times slower."""
 
     def __post_init__(self) -> None:
         if self.rate != 0:

@@ -2,16 +2,20 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.versioned import StoredFormat
+from evcolor_ros.synthesis.models.weights import rename_version_1_layers
 from evcolor_ros.torch_utils import to_arrays
 from evcolor_ros.training.tasks.base import Task
 
-CHECKPOINT = StoredFormat("evcolor training checkpoint", version=1)
+CHECKPOINT = StoredFormat(
+    "evcolor training checkpoint", version=2, migrations={1: partial(rename_version_1_layers, prefix="network/")}
+)
 
 
 @dataclass

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.utils import parameters_to_vector
 
-from evcolor_ros.synthesis.models.weights import choose_device
+from evcolor_ros.torch_utils import choose_device
 
 
 @dataclass(frozen=True)

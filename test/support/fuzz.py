@@ -18,8 +18,8 @@ from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 from evcolor_ros.recordings.readers.truncated_bag import Salvage
-from evcolor_ros.synthesis.events.buffer import EventHistory
-from evcolor_ros.synthesis.events.representation import PLANES, windows
+from evcolor_ros.synthesis.events.buffer import EventBuffer
+from evcolor_ros.synthesis.events.representation import bin_edges
 from support.streams import EPOCH, IMAGE, Drive, image_message
 
 
@@ -35,9 +35,9 @@ def through_the_kernels(decode, ros1, raw):
     for events in timeline.feed(decode(raw, ros1).events):
         if isinstance(events, Events):
             net_events(events, SIZE)
-            history, first = EventHistory(np.ones(SIZE[::-1], bool), SIZE[0]), int(events.t[0])
+            history, first = EventBuffer(np.ones(SIZE[::-1], bool), SIZE[::-1]), int(events.t[0])
             history.add(events)
-            history.count(windows(first, first, first + 10**6), np.zeros((PLANES, *SIZE[::-1]), np.float32))
+            history.count(bin_edges(first, first, first + 10**6))
             features_of(Cycle(events, first + np.arange(3) * 10**6, 0), (40, 30), 1e6)
 
 

@@ -10,8 +10,8 @@ from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
 
 from evcolor_ros import Events, InputError, Synthesizer, open_recording
 from evcolor_ros.simulation.settings import SimConfig
-from evcolor_ros.synthesis import synthesizer as synthesizer_module
-from evcolor_ros.synthesis.backdrop import backdrop
+from evcolor_ros.synthesis import state_cache
+from evcolor_ros.synthesis.models.context import median_background
 
 
 def loaded(drive, every=6, until=2**62, **options):
@@ -104,7 +104,7 @@ def test_cuts_order_and_early_renders_do_not_change_a_frame(drive, random):
 
 def test_bounding_memory_without_renders_does_not_change_a_frame(drive, monkeypatch):
     expected = loaded(drive).render(1490 * MS)
-    monkeypatch.setattr(synthesizer_module, "_BACKLOG_EVENTS", 1000)
+    monkeypatch.setattr(state_cache, "_MAX_WAITING_EVENTS", 1000)
     synthesizer = Synthesizer(*drive.size)
     for index, frame in enumerate(drive.frames):
         synthesizer.add_events(drive.between(frame.t - 50 * MS, frame.t))
@@ -128,8 +128,11 @@ def test_caller_may_reuse_its_buffers(drive):
 @pytest.mark.parametrize("threshold", [0.1, 0.45])
 def test_learns_the_contrast_threshold(threshold):
     drive = Drive.of(open_recording("sim", simulation=SimConfig(seconds=1, height=96, threshold=threshold)))
-    worth = loaded(drive, every=4)._state_for(SECOND).anchor.worth.median().item()
-    assert threshold < worth < 1.5 * threshold  # An event is worth a little more: some change is never reported.
+    synthesizer = loaded(drive, every=4)
+    synthesizer.render(SECOND)
+    sensor = synthesizer.sensor()
+    # An event stands for a little more than the threshold, as some change is never reported.
+    assert threshold < (sensor.on_threshold + sensor.off_threshold) / 2 < 1.5 * threshold
 
 
 def test_hot_pixel_leaves_no_mark(drive):
@@ -207,6 +210,6 @@ def test_cuda_agrees_with_the_cpu(drive):
     assert psnr(*(loaded(drive, device=device).render(550 * MS) for device in ("cuda", "cpu"))) > 40
 
 
-def test_backdrop_is_the_median():
+def test_the_background_is_the_median():
     frames = torch.randint(256, (5, 1000), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
-    assert torch.equal(backdrop(list(frames)), frames.median(dim=0).values)
+    assert torch.equal(median_background(list(frames)), frames.median(dim=0).values)

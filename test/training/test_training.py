@@ -13,8 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from evcolor_ros import InputError, Synthesizer
 from evcolor_ros.recordings.writers.frames import open_frames
-from evcolor_ros.synthesis.models.blocks import use_precision
-from evcolor_ros.synthesis.models.image_ops import enlarge, to_intensity, warp
+from evcolor_ros.synthesis.models.image_ops import to_intensity, upsample, warp
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
 from evcolor_ros.training.data.assets import gather_materials
@@ -79,7 +78,11 @@ def test_the_loss_compiles_as_one_graph_as_training_on_a_gpu_needs(episodes, mon
 @pytest.mark.parametrize("axis", [-1, -2])
 def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
     mirrored = episodes.mirrored(axis)
-    key, truth, flow = to_intensity(mirrored.key), mirrored.truth[:, 2].float(), enlarge(mirrored.flow[:, 2].float(), 4)
+    key, truth, flow = (
+        to_intensity(mirrored.key),
+        mirrored.truth[:, 2].float(),
+        upsample(mirrored.flow[:, 2].float(), 4),
+    )
     moved, held = (((picture - truth).abs() * flow[:, 2:]).mean() for picture in (warp(key, flow[:, :2]), key))
     assert moved < 0.7 * held
 
@@ -89,7 +92,7 @@ def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
     [
         (None, "damaged"),
         ({"format": "something else"}, "not an evcolor synthesis weights file"),
-        ({"format": "evcolor synthesis weights", "version": "2"}, "version 2"),
+        ({"format": "evcolor synthesis weights", "version": "99"}, "version 99"),
         ({"format": "evcolor synthesis weights", "version": "1"}, "do not fit"),
     ],
 )
@@ -181,8 +184,7 @@ def test_a_checkpoint_with_the_first_releases_notes_resumes(tmp_path):
 def test_mixed_precision_gives_nearly_the_same_loss(episodes):
     network = load_network(SHIPPED).train()
     exact = EpisodeLoss(network, compiled=False)(*episodes)[1].item()
-    use_precision(network, torch.bfloat16)
-    loss, psnr = EpisodeLoss(network, compiled=False)(*episodes)
+    loss, psnr = EpisodeLoss(network, compiled=False, precision=torch.bfloat16)(*episodes)
     loss.backward()
     assert 0 < abs(psnr.item() - exact) < 0.1
     assert all(parameter.grad.dtype == torch.float32 for parameter in network.parameters())

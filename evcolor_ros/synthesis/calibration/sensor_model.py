@@ -1,18 +1,25 @@
-"""All that the key-frames have taught about one sensor, for the network to use and for users to read."""
+"""All that the key-frames have shown of one sensor: for the network to use, and for users to read."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from evcolor_ros.core.units import MILLISECOND
-from evcolor_ros.synthesis.calibration.pixels import PixelGains
+from evcolor_ros.synthesis.calibration.pixels import HotPixels, PixelGains
 from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator, ThresholdFit
-from evcolor_ros.synthesis.events.representation import ACTIVITY, AROUND_KEY, LINEAR, NET
-from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.base import KeyframeContext
-from evcolor_ros.synthesis.models.image_ops import log_lumas
+from evcolor_ros.synthesis.events.representation import (
+    AROUND_KEYFRAME_BINS,
+    AROUND_KEYFRAME_LENGTHS,
+    NET_BIN,
+    REGRESSION_BINS,
+    TOTAL_BIN,
+)
+
+_GAIN_RANGE = (0.5, 2.0)
+_REPORT_RIDGE_SCALE = 0.1
+"""The network is better off with a cautious fit, and a report with an unbiased one."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class SensorReport:
     lag_ms: float
     """How much later the events are stamped than the frames. That includes a pixel's own wait for its threshold."""
     response: tuple[float, ...]
-    """What an event is worth from black to white, in four even steps of log brightness, over its average."""
+    """The threshold from black to white, in four even steps of log intensity, over its average."""
     exposure_step: float
     """The last change of exposure, in stops."""
     gain_spread: float
@@ -34,54 +41,65 @@ class SensorReport:
 
 @dataclass(frozen=True)
 class SensorModel:
-    calibration: ThresholdEstimator
+    estimator: ThresholdEstimator
     fit: ThresholdFit
-    response: PixelGains
-    contrast: float
-    """What one event is taken to be worth, until there is evidence."""
-    binned: int
+    hot_pixels: HotPixels
+    gains: PixelGains
+    prior_threshold: float
+    """The threshold to assume until there is evidence."""
+    pixels_per_bin: int
     """How many of the sensor's pixels are counted as one."""
-    pairs: int = 0
+    keyframe_pairs: int = 0
 
     @classmethod
-    def blank(cls, key: Tensor, contrast: float, binned: int) -> "SensorModel":
-        calibration, contrast = ThresholdEstimator.blank(key), contrast / binned
-        return cls(calibration, calibration.fit(contrast), PixelGains.blank(key, contrast), contrast, binned)
+    def uncalibrated(cls, like: Tensor, contrast_threshold: float, pixels_per_bin: int = 1) -> "SensorModel":
+        """`like` is any image (1, C, H, W) of the right size and device."""
+        estimator = ThresholdEstimator.empty(like)
+        prior_threshold = contrast_threshold / pixels_per_bin
+        fit = estimator.fit(prior_threshold)
+        return cls(estimator, fit, HotPixels.empty(like), PixelGains.empty(like), prior_threshold, pixels_per_bin)
 
-    def updated(self, before: KeyframeContext, after: Tensor, counts: Tensor, stirred: bool) -> "SensorModel":
-        calibration = self.calibration.updated(before.key, after, counts, stirred)
-        fit = calibration.fit(self.contrast)
-        if not stirred:
-            return replace(self, calibration=calibration, fit=fit)
-        predicted = per_pixel(_predicted, counts[:, :LINEAR], fit.traits[:, :LINEAR, None, None], fit.worth)
-        response = self.response.updated(before.log_key, per_pixel(log_lumas, after), counts[:, NET, None], predicted)
-        return replace(self, calibration=calibration, fit=fit, response=response, pairs=self.pairs + 1)
+    def updated(self, before: Tensor, after: Tensor, event_bins: Tensor, scene_changed: bool) -> "SensorModel":
+        """Learn from the lumas of two key-frames (1, 1, H, W), and the bins that lead from one to the other."""
+        hot_pixels = self.hot_pixels.updated(event_bins[:, TOTAL_BIN, None])
+        if not scene_changed:
+            # Noise alone would seem to show a threshold of zero.
+            return replace(self, hot_pixels=hot_pixels)
 
-    def anchor(self, key: Tensor, backdrop: Tensor) -> KeyframeContext:
-        # Applying the response curve as well made real recordings worse, so that is only reported.
-        return KeyframeContext.of(
-            key, backdrop, self.fit.worth * self.response.pixel_gains.clamp(0.5, 2), self.fit.traits
+        valid_mask = hot_pixels.valid_mask
+        estimator = self.estimator.merged(ThresholdEstimator.of_pair(before, after, event_bins, valid_mask))
+        fit = estimator.fit(self.prior_threshold)
+        weights = fit.threshold * fit.sensor_features[:, :REGRESSION_BINS]
+        predicted = torch.tensordot(weights[0], event_bins[0, :REGRESSION_BINS], dims=1) * valid_mask[0, 0]
+        gains = self.gains.updated(before[0, 0].log(), after[0, 0].log(), predicted)
+        return replace(
+            self,
+            estimator=estimator,
+            fit=fit,
+            hot_pixels=hot_pixels,
+            gains=gains,
+            keyframe_pairs=self.keyframe_pairs + 1,
         )
 
-    @cached_property
-    def exactness(self) -> tuple[float, float]:
-        return self.response.exactness if self.binned == 1 else (0.0, 0.0)
+    @property
+    def contrast_threshold(self) -> Tensor:
+        """At each pixel, (1, 1, H, W). The gains by tone are left out: they make real recordings worse."""
+        return self.fit.threshold * self.hot_pixels.valid_mask * self.gains.pixel_gains.clamp(*_GAIN_RANGE)
 
     def report(self) -> SensorReport:
-        weights, explained = (part[0].tolist() for part in self.calibration.solve(self.contrast, stiffness=0.1)[1:])
-        around = sum(weight * span for weight, span in zip(weights[ACTIVITY + 1 :], 2 * AROUND_KEY, strict=False))
+        fit = self.estimator.fit(self.prior_threshold, _REPORT_RIDGE_SCALE)
+        weights = fit.weights[0].tolist()
+        net, total = weights[NET_BIN], weights[TOTAL_BIN]
+        # Events that come late make the bins around the key-frame count against the net bin.
+        lag = -float(AROUND_KEYFRAME_LENGTHS @ weights[AROUND_KEYFRAME_BINS]) / (net or math.inf)
         return SensorReport(
-            keyframe_pairs=self.pairs,
-            explained=round(explained[0], 2),
-            on_threshold=round(self.binned * (weights[NET] + weights[ACTIVITY]), 3),
-            off_threshold=round(self.binned * (weights[NET] - weights[ACTIVITY]), 3),
-            lag_ms=round(-around / (weights[NET] or math.inf) / MILLISECOND, 1),
-            response=tuple(round(gain, 2) for gain in self.response.tone_gains.tolist()),
-            exposure_step=round(self.response.exposure_step / math.log(2), 2),
-            gain_spread=round(float(self.response.pixel_gains.std()), 3),
-            hot_pixels=int((self.calibration.healthy == 0).sum()),
+            keyframe_pairs=self.keyframe_pairs,
+            explained=round(float(fit.explained), 2),
+            on_threshold=round(self.pixels_per_bin * (net + total), 3),
+            off_threshold=round(self.pixels_per_bin * (net - total), 3),
+            lag_ms=round(lag / MILLISECOND, 1),
+            response=tuple(round(gain, 2) for gain in self.gains.tone_gains.tolist()),
+            exposure_step=round(self.gains.exposure_change / math.log(2), 2),
+            gain_spread=round(float(self.gains.pixel_gains.std()), 3),
+            hot_pixels=int((self.hot_pixels.valid_mask == 0).sum()),
         )
-
-
-def _predicted(counts: Tensor, weights: Tensor, worth: Tensor) -> list[Tensor]:
-    return [worth * (counts * weights).sum(1, keepdim=True)]

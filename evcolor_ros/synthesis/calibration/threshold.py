@@ -1,111 +1,109 @@
-"""Self-calibration: each pair of key-frames shows what the events between them were worth."""
+"""The contrast threshold, exposure and lag, by ridge regression over pairs of key-frames.
+
+An event camera reports steps of log intensity, so between two key-frames, at each pixel,
+
+    log I(after) - log I(before) = sum over k of w[k] * bin[k] + exposure change
+
+where the bins are the first REGRESSION_BINS of `representation`. The ON threshold is w[net] + w[total] and the OFF
+threshold w[net] - w[total]. The other weights account for the exposure time and for events that come late.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, pad
 
-from evcolor_ros.synthesis.events.representation import ACTIVITY, LINEAR, NET
-from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.image_ops import UNCLIPPED, luma, shrink
+from evcolor_ros.synthesis.events.representation import NET_BIN, REGRESSION_BINS
+from evcolor_ros.synthesis.models.image_ops import CLIPPING_LEVEL, downsample
 
 TYPICAL_THRESHOLD = 0.2
-TRAITS = LINEAR + 3
+SENSOR_FEATURES = REGRESSION_BINS + 3
 
+_BLOCK = 4
+"""Fitting on blocks of so many pixels a side averages out quantisation and slight misalignment."""
 _PAIRS_REMEMBERED = 5
-_FAINT = 2e-4  # Mean squared event counts below this say nothing about the sensor.
+_MIN_POWER = 2e-4
+"""A mean squared event count below this says nothing about the sensor."""
+_THRESHOLD_RANGE = (0.01, 1.0)
+
+# The ridge penalty on a weight, as shares of its own bin's power and of the net bin's.
+_OWN_RIDGE = 0.02
+_NET_RIDGE = 0.002
+
+# The range of the sensor features that the network saw in training.
+_MAX_RELATIVE_WEIGHT = 2
+_MAX_LOG_EVIDENCE = 8
+_MIN_LOG_THRESHOLD_RATIO = -1.9
+
+
+class ThresholdFit(NamedTuple):
+    threshold: Tensor
+    """The typical change in log intensity per event, (B, 1)."""
+    weights: Tensor
+    """w, (B, REGRESSION_BINS)."""
+    explained: Tensor
+    """The share of the change's variance that the events explain, (B, 1)."""
+    event_power: Tensor
+    """The variance of the net bin, summed over the pairs remembered, (B, 1)."""
+
+    @property
+    def sensor_features(self) -> Tensor:
+        """The fit as the network takes it, (B, SENSOR_FEATURES)."""
+        relative_weights = (self.weights / self.threshold).clamp(-_MAX_RELATIVE_WEIGHT, _MAX_RELATIVE_WEIGHT)
+        evidence = (self.event_power / _MIN_POWER).log1p().clamp(max=_MAX_LOG_EVIDENCE) / _MAX_LOG_EVIDENCE
+        log_ratio = (self.threshold / TYPICAL_THRESHOLD).log().clamp(min=_MIN_LOG_THRESHOLD_RATIO)
+        return torch.cat([relative_weights, self.explained, evidence, log_ratio], dim=1)
 
 
 @dataclass(frozen=True)
 class ThresholdEstimator:
-    """The evidence so far about a batch of sensors."""
+    """The regression's sufficient statistics, for a batch of sensors."""
 
-    moments: Tensor
-    """Second moments of the linear planes and, last, the change in log brightness."""
-    excess: Tensor
-    """How many more events each pixel has lately fired than its neighbours can account for."""
+    covariance: Tensor
+    """Of the bins and, last, the change in log intensity: (B, REGRESSION_BINS + 1, REGRESSION_BINS + 1)."""
 
     @classmethod
-    def blank(cls, picture: Tensor) -> "ThresholdEstimator":
-        return cls(picture.new_zeros(len(picture), LINEAR + 1, LINEAR + 1), torch.zeros_like(picture[:, :1]))
+    def empty(cls, like: Tensor) -> "ThresholdEstimator":
+        return cls(like.new_zeros(len(like), REGRESSION_BINS + 1, REGRESSION_BINS + 1))
 
-    def updated(self, before: Tensor, after: Tensor, counts: Tensor, stirred: bool = True) -> "ThresholdEstimator":
-        """Learn from two key-frames and the event planes that lead from one to the other.
+    @classmethod
+    def of_pair(cls, before: Tensor, after: Tensor, event_bins: Tensor, valid_mask: Tensor) -> "ThresholdEstimator":
+        """From the lumas of two key-frames (B, 1, H, W), and the bins that lead from one to the other."""
+        events = downsample(event_bins[:, :REGRESSION_BINS] * valid_mask, _BLOCK)
+        log_change = downsample((after / before).log(), _BLOCK)
+        samples = torch.cat([events, log_change], dim=1).flatten(2)
 
-        Unless something `stirred`, they show hot pixels alone: noise would seem to show that events are worthless.
-        """
-        activity = counts[:, ACTIVITY, None]
-        district = interpolate(shrink(activity, 16), scale_factor=16)
-        excess = per_pixel(_excess, self.excess, activity, _sum_3x3(activity), district)
-        if not stirred:
-            return ThresholdEstimator(self.moments, excess)
-
-        # Fitting on 4x4 blocks averages out quantisation and slight misalignment.
-        blocks = shrink(per_pixel(_evidence, counts[:, :LINEAR], excess, before, after), 4).flatten(2)
-        rows, brightness, unclipped = blocks.split([LINEAR + 1, 1, 1], dim=1)
-        weight = brightness * (unclipped == 1) + 1e-6
+        # A bright block is less noisy and counts for more. One with a clipped pixel does not count.
+        is_unclipped = downsample((before.maximum(after) < CLIPPING_LEVEL).float(), _BLOCK) == 1
+        weight = (downsample(before + after, _BLOCK) * is_unclipped).flatten(2) + 1e-6
         weight = weight / weight.sum(2, keepdim=True)
-        # Centring makes a change of exposure, which no event reports, drop out.
-        rows = rows - (rows * weight).sum(2, keepdim=True)
-        moments = (rows * weight) @ rows.mT
 
-        # Only new evidence displaces old, so a long stillness erases nothing.
-        news = moments[:, :1, :1] / (self.moments[:, :1, :1] + 1e-12)
-        return ThresholdEstimator(self.moments * (1 - news.clamp(max=1 / _PAIRS_REMEMBERED)) + moments, excess)
+        # Centring removes a change of exposure, which no event reports.
+        samples = samples - (samples * weight).sum(2, keepdim=True)
+        return cls((samples * weight) @ samples.mT)
 
-    @property
-    def healthy(self) -> Tensor:
-        """0 at hot pixels, 1 elsewhere."""
-        return per_pixel(_healthy, self.excess)
+    def merged(self, newer: "ThresholdEstimator") -> "ThresholdEstimator":
+        """Old evidence is forgotten only as fast as new evidence comes, so a long stillness erases nothing."""
+        old_power = self.covariance[:, NET_BIN, NET_BIN, None, None]
+        new_power = newer.covariance[:, NET_BIN, NET_BIN, None, None]
+        forgetting = (new_power / (old_power + 1e-12)).clamp(max=1 / _PAIRS_REMEMBERED)
+        return ThresholdEstimator(self.covariance * (1 - forgetting) + newer.covariance)
 
-    def solve(self, assumed: float, stiffness: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
-        """A ridge regression: the typical worth of an event, each plane's weight, and the share explained."""
-        events, cross, change = self.moments[:, :-1, :-1], self.moments[:, :-1, -1], self.moments[:, -1, -1:]
-        power = events[:, NET, NET, None]
-        scale = ((change + _FAINT * assumed**2) / (power + _FAINT)).sqrt().clamp(0.01, 1.0)
+    def fit(self, prior_threshold: float = TYPICAL_THRESHOLD, ridge_scale: float = 1.0) -> ThresholdFit:
+        """With no evidence, this is plain integration with `prior_threshold`."""
+        of_events = self.covariance[:, :-1, :-1]
+        with_change = self.covariance[:, :-1, -1]
+        change_power = self.covariance[:, -1, -1:]
+        event_power = of_events[:, NET_BIN, NET_BIN, None]
+        ratio = (change_power + _MIN_POWER * prior_threshold**2) / (event_power + _MIN_POWER)
+        threshold = ratio.sqrt().clamp(*_THRESHOLD_RANGE)
 
-        prior = torch.zeros_like(cross)
-        prior[:, NET] = scale[:, 0]
-        ridge = stiffness * (0.02 * events.diagonal(dim1=1, dim2=2) + 0.002 * power) + _FAINT
-        weights = torch.linalg.solve(events + ridge.diag_embed(), cross + ridge * prior)
-        return scale, weights, ((weights * cross).sum(1, keepdim=True) / (change + 1e-8)).clamp(0, 1)
+        prior = torch.zeros_like(with_change)
+        prior[:, NET_BIN] = threshold[:, 0]
+        own_power = of_events.diagonal(dim1=1, dim2=2)
+        ridge = ridge_scale * (_OWN_RIDGE * own_power + _NET_RIDGE * event_power) + _MIN_POWER
+        weights = torch.linalg.solve(of_events + ridge.diag_embed(), with_change + ridge * prior)
 
-    def fit(self, assumed: float = TYPICAL_THRESHOLD) -> "ThresholdFit":
-        scale, weights, explained = self.solve(assumed)
-        evidence = (self.moments[:, NET, NET, None] / _FAINT).log1p().clamp(max=8) / 8
-        relative = (weights / scale).clamp(-2, 2)
-        traits = torch.cat([relative, explained, evidence, (scale / TYPICAL_THRESHOLD).log().clamp(min=-1.9)], dim=1)
-        return ThresholdFit(scale[..., None, None] * self.healthy, traits)
-
-
-@dataclass(frozen=True)
-class ThresholdFit:
-    """What the evidence says, in the form the network takes."""
-
-    worth: Tensor
-    """The typical change in log brightness that one event stands for, at each pixel."""
-    traits: Tensor
-    """Each linear plane's least-squares weight over `worth`, then the fit's quality, evidence and scale."""
-
-
-def _excess(earlier: Tensor, activity: Tensor, sum_3x3: Tensor, district: Tensor) -> list[Tensor]:
-    neighbours = (sum_3x3 - activity) / 8
-    # In a cluster, hot pixels vouch for each other. Only a wider view shows them up.
-    return [(0.8 * earlier + activity - (6 * neighbours + 1).minimum(8 * district + 30)).clamp(0, 100)]
-
-
-def _healthy(excess: Tensor) -> list[Tensor]:
-    return [1.0 * (excess < 8)]
-
-
-def _evidence(counts: Tensor, excess: Tensor, before: Tensor, after: Tensor) -> list[Tensor]:
-    before, after = luma(before), luma(after)
-    unclipped = 1.0 * (before.maximum(after) < UNCLIPPED)
-    return [counts * _healthy(excess)[0], (after / before).log(), before + after, unclipped]
-
-
-def _sum_3x3(plane: Tensor) -> Tensor:
-    padded = pad(plane, (1, 1, 1, 1))
-    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-    return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+        explained = (weights * with_change).sum(1, keepdim=True) / (change_power + 1e-8)
+        return ThresholdFit(threshold, weights, explained.clamp(0, 1), event_power)

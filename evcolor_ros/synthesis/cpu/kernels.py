@@ -1,128 +1,163 @@
-"""CPU forms of the tensor operations that torch is slowest at: resampling, and changes of layout.
+"""`PixelOps` as loops: each applies the same `formulas` to a row in one pass, where torch makes one per operator.
 
-They know nothing of the network. Each serves only where `applies`, and is tested against torch's own.
+Images are contiguous float32 (C, H, W), or (H, W) if they have one channel.
 """
 
-import numba
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from numba.extending import register_jitable
 
-from evcolor_ros.core.stream import Floats
-from evcolor_ros.synthesis.threads import Team, share_out, team
-
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-_BAND = 32
-"""The rows that a thread takes on at a time."""
-
-
-def applies(tensor: Tensor) -> bool:
-    # torch.compile cannot trace the last question, so training must not get to it.
-    return tensor.is_cpu and tensor.shape[0] == 1 and torch.is_inference_mode_enabled()
+from evcolor_ros.core.image.colour import luma
+from evcolor_ros.core.stream import Floats, Image
+from evcolor_ros.synthesis.cpu.layout import Features, load_pair, store_pixel
+from evcolor_ros.synthesis.cpu.parallel import for_each_row
+from evcolor_ros.synthesis.cpu.resample import block_mean
+from evcolor_ros.synthesis.cpu.scalar_math import INLINE
+from evcolor_ros.synthesis.events.representation import EVENT_BINS
+from evcolor_ros.synthesis.models import formulas
+from evcolor_ros.synthesis.models.pixel_ops import BLEND_OUTPUTS
 
 
-def warp(picture: Tensor, flow: Tensor, factor: int, scale: float) -> Tensor:
-    """Bilinear, with the border continued, by `scale` times a flow that is enlarged `factor` times."""
-    return torch.from_numpy(_warp(team(), picture.contiguous().numpy(), flow.contiguous().numpy(), factor, scale))
+@register_jitable(**INLINE)
+def _rgb_rows(image: Floats, y: int) -> tuple[Floats, Floats, Floats]:
+    """A grey image gives its one row three times."""
+    last = len(image) - 1
+    return image[0, y], image[last // 2, y], image[last, y]
 
 
-def halve(planes: Tensor) -> Tensor:
-    return torch.from_numpy(_halve(team(), planes.contiguous().numpy()))
+def _to_rgb_row(y: int, intensity: Floats, out: Image) -> None:
+    """`out` is (H, 3 * W)."""
+    red, green, blue = _rgb_rows(intensity, y)
+    for x in range(len(red)):
+        out[y, 3 * x] = np.int32(formulas.to_level(red[x]))
+        out[y, 3 * x + 1] = np.int32(formulas.to_level(green[x]))
+        out[y, 3 * x + 2] = np.int32(formulas.to_level(blue[x]))
 
 
-def unfold(features: Tensor) -> Tensor:
-    """A pixel shuffle to twice the size, from interleaved bfloat16 to float32 planes."""
-    pairs = features.permute(0, 2, 3, 1).contiguous().view(torch.uint32).numpy()
-    # A tuple's length is known when compiling, which lets the loop be vectorised.
-    return torch.from_numpy(_unfold(team(), pairs, (0,) * pairs.shape[3]))
-
-
-@_kernel
-def _bands(rows: int) -> int:
-    return (rows + _BAND - 1) // _BAND
-
-
-@_kernel
-def _rows(band: int, rows: int) -> range:
-    return range(band * _BAND, min((band + 1) * _BAND, rows))
-
-
-@_kernel
-def _warp(threads: Team, picture: Floats, flow: Floats, factor: int, scale: float) -> Floats:
-    rows, columns, width = flow.shape[2], flow.shape[3], picture.shape[3]
-    places = ((np.arange(width) + 0.5) / factor - 0.5).clip(0, columns - 1)
-    lefts, shares = places.astype(np.uint32), (places % 1).astype(np.float32)
-    wide, out = np.empty((2, rows + 1, width), np.float32), np.empty_like(picture)
-    for axis in range(2):
-        for row in range(rows + 1):
-            line, wider = flow[0, axis, min(row, rows - 1)], wide[axis, row]
-            for x in range(width):
-                left, right = line[lefts[x]], line[min(lefts[x] + np.uint32(1), np.uint32(columns - 1))]
-                wider[x] = np.float32(scale) * (left + shares[x] * (right - left))
-    share_out(threads, _warp_band, _bands(picture.shape[2]), (picture[0], wide, factor, out[0]))
-    return out
-
-
-@_kernel
-def _warp_band(band: int, picture: Floats, wide: Floats, factor: int, out: Floats) -> None:
-    """`wide` is the flow, enlarged along its rows, of which the last is repeated."""
-    (channels, height, width), zero = picture.shape, np.float32(0)
-    corners, across, down = np.empty(width, np.uint32), np.empty(width, np.float32), np.empty(width, np.float32)
-    # Each pixel is fetched along with its right neighbour, and in a loop of its own, so that the others vectorise.
-    pairs = np.lib.stride_tricks.as_strided(picture.reshape(-1).view(np.uint64), (picture.size - 1,), (4,))
-    fetched = np.empty((2, width), np.uint64)
-    upper, lower = fetched[0].view(np.float32), fetched[1].view(np.float32)
-    for y in _rows(band, height):
-        place = min(max((y + 0.5) / factor - 0.5, 0), wide.shape[1] - 2)
-        row, share = int(place), np.float32(place % 1)
-        x0, x1, y0, y1 = wide[0, row], wide[0, row + 1], wide[1, row], wide[1, row + 1]
+def _weigh_events_row(
+    y: int, event_bins: Floats, weights: Floats, contrast_threshold: Floats, log_keyframe: Floats, out: Floats
+) -> None:
+    width = out.shape[2]
+    for channel in range(len(out)):
         for x in range(width):
-            u, v = np.float32(x) + x0[x] + share * (x1[x] - x0[x]), np.float32(y) + y0[x] + share * (y1[x] - y0[x])
-            u, v = min(max(u, zero), np.float32(width - 1)), min(max(v, zero), np.float32(height - 1))
-            i, j = min(np.floor(u), np.float32(width - 2)), min(np.floor(v), np.float32(height - 2))
-            # Clamped again as integers, so that not even a NaN can lead outside the picture.
-            corners[x] = min(max(np.int32(j) * width + np.int32(i), 0), (height - 1) * width - 2)
-            across[x], down[x] = u - i, v - j
-        for channel in range(channels):
-            above, target = pairs[channel * height * width :], out[channel, y]
-            below = above[width:]
-            for x in range(width):
-                fetched[0, x], fetched[1, x] = above[corners[x]], below[corners[x]]
-            for x in range(width):
-                left = upper[2 * x] + down[x] * (lower[2 * x] - upper[2 * x])
-                right = upper[2 * x + 1] + down[x] * (lower[2 * x + 1] - upper[2 * x + 1])
-                target[x] = left + across[x] * (right - left)
+            total = np.float32(0)
+            for index in range(EVENT_BINS):
+                total += weights[channel, index] * event_bins[index, y, x]
+            out[channel, y, x] = contrast_threshold[y, x] * total
+    for x in range(width):
+        out[0, y, x] = formulas.limit_log_change(out[0, y, x], log_keyframe[y, x])
 
 
-@_kernel
-def _halve(threads: Team, planes: Floats) -> Floats:
-    _, channels, height, width = planes.shape
-    out = np.empty((channels * height // 2, width // 2), np.float32)
-    share_out(threads, _halve_band, _bands(len(out)), (planes.reshape(-1, width), out))
-    return out.reshape(1, channels, height // 2, width // 2)
+def _generator_input_row(
+    y: int,
+    event_bins: Floats,
+    contrast_threshold: Floats,
+    log_keyframe: Floats,
+    log_warped: Floats,
+    log_change: Floats,
+    out: Features,
+) -> None:
+    width = log_keyframe.shape[1]
+    bins = np.empty((EVENT_BINS, width), np.float32)
+    for index in range(EVENT_BINS):
+        for x in range(width):
+            bins[index, x] = formulas.event_bin_input(block_mean(event_bins, index, y, x), contrast_threshold[y, x])
+    row = out[y]
+    for x in range(width):
+        # A tuple's length is known when compiling, which lets the stores be vectorised.
+        cumulative = bins[0, x], bins[1, x], bins[2, x], bins[3, x], bins[4, x], bins[5, x]
+        recent = bins[6, x], bins[7, x], bins[8, x], bins[9, x], bins[10, x], bins[11, x]
+        images = formulas.generator_input(log_keyframe[y, x], log_warped[y, x], log_change[y, x])
+        store_pixel(row, x, cumulative + recent + images)
 
 
-@_kernel
-def _halve_band(band: int, rows: Floats, out: Floats) -> None:
-    for y in _rows(band, len(out)):
-        upper, lower, target = rows[2 * y], rows[2 * y + 1], out[y]
-        for x in range(len(target)):
-            target[x] = np.float32(0.25) * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+def _refiner_input_row(
+    y: int, log_keyframe: Floats, log_warped: Floats, log_background: Floats, log_change: Floats, out: Features
+) -> None:
+    row = out[y]
+    for x in range(log_keyframe.shape[1]):
+        channels = formulas.refiner_input(log_keyframe[y, x], log_warped[y, x], log_background[y, x], log_change[y, x])
+        store_pixel(row, x, channels)
 
 
-@_kernel
-def _unfold(threads: Team, pairs: NDArray[np.uint32], stride: tuple[int, ...]) -> Floats:
-    _, height, width, _ = pairs.shape
-    out = np.empty((1, len(stride) // 2, 2 * height, 2 * width), np.float32)
-    share_out(threads, _unfold_row, height, (pairs.reshape(height, -1), out[0].view(np.uint64), stride))
-    return out
+def _blend_input_row(
+    y: int,
+    log_keyframe: Floats,
+    warped: Floats,
+    log_background: Floats,
+    log_change: Floats,
+    features: Floats,
+    out: Features,
+) -> None:
+    red, green, blue = _rgb_rows(warped, y)
+    row = out[y]
+    for x in range(len(red)):
+        warped_luma = luma(red[x], green[x], blue[x])
+        candidates = formulas.blend_input(log_keyframe[y, x], warped_luma, log_background[y, x], log_change[y, x])
+        events = (
+            formulas.event_feature_input(features[0, y, x]),
+            formulas.event_feature_input(features[1, y, x]),
+            formulas.event_feature_input(features[2, y, x]),
+            formulas.event_feature_input(features[3, y, x]),
+        )
+        store_pixel(row, x, candidates + events)
 
 
-@_kernel
-def _unfold_row(y: int, pairs: NDArray[np.uint32], out: NDArray[np.uint64], stride: tuple[int, ...]) -> None:
-    for pair in range(len(stride)):
-        source, target = pairs[y, pair:], out[pair // 2, 2 * y + pair % 2]
-        for x in range(len(target)):
-            both = np.uint64(source[x * len(stride)])
-            target[x] = (both & np.uint64(0xFFFF)) << np.uint64(16) | (both >> np.uint64(16)) << np.uint64(48)
+@register_jitable(**INLINE)
+def _pixel_shuffle_row(y: int, outputs: Features, width: int) -> Floats:
+    """(BLEND_OUTPUTS, width). At half size, each output has four channels: an upper pair of pixels and a lower one."""
+    row = outputs[y // 2]
+    shuffled = np.empty((BLEND_OUTPUTS, width), np.float32)
+    for output in range(BLEND_OUTPUTS):
+        first_pair = np.uintp(2 * output + y % 2)
+        for x in range(width // 2):
+            left, right = load_pair(row, first_pair + np.uintp(2 * BLEND_OUTPUTS * x))
+            shuffled[output, 2 * x] = left
+            shuffled[output, 2 * x + 1] = right
+    return shuffled
+
+
+def _blend_row(
+    y: int,
+    keyframe: Floats,
+    warped: Floats,
+    background: Floats,
+    log_keyframe: Floats,
+    log_change: Floats,
+    outputs: Features,
+    intensity: Floats,
+    log_error: Floats,
+) -> None:
+    """`intensity` has three channels, also for a grey key-frame."""
+    width = keyframe.shape[2]
+    shuffled = _pixel_shuffle_row(y, outputs, width)
+    warped_logit, background_logit, events_logit = shuffled[0], shuffled[1], shuffled[2]
+    saturation_logit, log_gain, error_output = shuffled[3], shuffled[4], shuffled[5]
+
+    key_red, key_green, key_blue = _rgb_rows(keyframe, y)
+    warped_red, warped_green, warped_blue = _rgb_rows(warped, y)
+    background_red, background_green, background_blue = _rgb_rows(background, y)
+    red, green, blue = _rgb_rows(intensity, y)
+    for x in range(width):
+        logits = warped_logit[x], background_logit[x]
+        red[x] = formulas.blend_images(key_red[x], warped_red[x], background_red[x], *logits)
+        green[x] = formulas.blend_images(key_green[x], warped_green[x], background_green[x], *logits)
+        blue[x] = formulas.blend_images(key_blue[x], warped_blue[x], background_blue[x], *logits)
+
+    for x in range(width):
+        saturation = saturation_logit[x]
+        blended_luma = luma(red[x], green[x], blue[x])
+        log_integrated = log_keyframe[y, x] + log_change[y, x]
+        output_luma = formulas.blend_events(blended_luma, log_integrated, events_logit[x], log_gain[x])
+        red[x] = formulas.add_colour(output_luma, red[x], blended_luma, saturation)
+        green[x] = formulas.add_colour(output_luma, green[x], blended_luma, saturation)
+        blue[x] = formulas.add_colour(output_luma, blue[x], blended_luma, saturation)
+    for x in range(width):
+        log_error[y, x] = formulas.log_error(error_output[x])
+
+
+to_rgb = for_each_row(_to_rgb_row)
+weigh_events = for_each_row(_weigh_events_row)
+generator_input = for_each_row(_generator_input_row)
+refiner_input = for_each_row(_refiner_input_row)
+blend_input = for_each_row(_blend_input_row)
+blend = for_each_row(_blend_row)

@@ -1,7 +1,9 @@
-"""The time windows in which the network sees events: one plane of counts for each.
+"""How the network sees events: as count images over twelve time bins. Training and synthesis both take them from here.
 
-Training and synthesis both take the windows from here.
+A bin holds ON minus OFF events, except `total`, which holds their sum.
 """
+
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,38 +11,57 @@ from numpy.typing import ArrayLike, NDArray
 from evcolor_ros.core.units import MILLISECOND
 
 STEP = 50 * MILLISECOND
-"""The refiner commits its memory this often, counted from the key-frame."""
-
-AROUND_KEY = (6 * MILLISECOND, 36 * MILLISECOND)
-_RECENT = (3 * MILLISECOND, 12 * MILLISECOND, 40 * MILLISECOND)
-LOOK_BACK = max(*AROUND_KEY, *_RECENT)
-
-PLANES = 12
-RUNNING = 6
-"""The first planes are tied to the key-frame, so they are carried forward as running sums."""
-LINEAR = 9
-"""The first planes explain the change in log brightness, exposure and lag included, by a weighted sum."""
-
-NET, ACTIVITY = 0, 1
-THIRDS = slice(LINEAR, PLANES)
-"""The last planes cut the current step in three."""
-OFF_WEIGHTS = np.where(np.arange(PLANES) == ACTIVITY, 1, -1).astype(np.float32)
-"""What an OFF event adds to each plane. An ON event adds 1."""
-
-# Each bound is the key-frame's time, or so many thirds of the step before the frame's, plus an offset.
-_FROM_KEY = np.array([(True, False)] * 2 + [(True, True)] * 4 + [(False, False)] * 6)
-_THIRDS_BACK = np.array([(0, 0)] * LINEAR + [(3, 2), (2, 1), (1, 0)])
-_OFFSETS = np.array(
-    [(0, 0)] * 2
-    + [(-span, 0) for span in AROUND_KEY]
-    + [(0, span) for span in AROUND_KEY]
-    + [(-span, 0) for span in _RECENT]
-    + [(0, 0)] * 3
-)
+"""The network commits its recurrent state this often."""
 
 
-def windows(key_t: ArrayLike, step_t: ArrayLike, t: ArrayLike) -> NDArray[np.int64]:
-    """The (start, end] of each plane for the frame at `t`, with shape (..., PLANES, 2). None ends after `t`."""
-    t = np.asarray(t, np.int64)[..., None, None]
-    key_t, step_t = (np.asarray(time, np.int64)[..., None, None] for time in (key_t, step_t))
-    return np.minimum(np.where(_FROM_KEY, key_t, t + (step_t - t) * _THIRDS_BACK // 3) + _OFFSETS, t)
+class _From(IntEnum):
+    """The times that a bin's edges are measured from. A step runs from the last commit to the frame's time."""
+
+    KEYFRAME = 0
+    STEP_START = 1
+    STEP_ONE_THIRD = 2
+    STEP_TWO_THIRDS = 3
+    FRAME = 4
+
+
+# The bins on either side of the key-frame let the calibration account for exposure time and lag.
+_BINS = {
+    # name: (start, ms later), (end, ms later)
+    "net": ((_From.KEYFRAME, 0), (_From.FRAME, 0)),
+    "total": ((_From.KEYFRAME, 0), (_From.FRAME, 0)),
+    "shortly before the key-frame": ((_From.KEYFRAME, -6), (_From.KEYFRAME, 0)),
+    "long before the key-frame": ((_From.KEYFRAME, -36), (_From.KEYFRAME, 0)),
+    "shortly after the key-frame": ((_From.KEYFRAME, 0), (_From.KEYFRAME, 6)),
+    "long after the key-frame": ((_From.KEYFRAME, 0), (_From.KEYFRAME, 36)),
+    "last 3 ms": ((_From.FRAME, -3), (_From.FRAME, 0)),
+    "last 12 ms": ((_From.FRAME, -12), (_From.FRAME, 0)),
+    "last 40 ms": ((_From.FRAME, -40), (_From.FRAME, 0)),
+    "first third of the step": ((_From.STEP_START, 0), (_From.STEP_ONE_THIRD, 0)),
+    "second third of the step": ((_From.STEP_ONE_THIRD, 0), (_From.STEP_TWO_THIRDS, 0)),
+    "last third of the step": ((_From.STEP_TWO_THIRDS, 0), (_From.FRAME, 0)),
+}
+_REFERENCES = np.array(list(_BINS.values()))[..., 0]
+_OFFSETS = np.array(list(_BINS.values()))[..., 1] * MILLISECOND
+
+EVENT_BINS = len(_BINS)
+NET_BIN = 0
+TOTAL_BIN = 1
+AROUND_KEYFRAME_BINS = slice(2, 6)
+CUMULATIVE_BINS = 6
+"""So many of the first bins start at a fixed time, and so can be carried forward as running sums."""
+REGRESSION_BINS = 9
+"""The change in log intensity is a weighted sum of so many of the first bins."""
+STEP_BINS = slice(9, 12)
+
+AROUND_KEYFRAME_LENGTHS = np.diff(_OFFSETS[AROUND_KEYFRAME_BINS]).ravel()
+LOOK_BACK = int(-_OFFSETS.min())
+"""How far a bin can reach back from a key-frame or a frame."""
+
+
+def bin_edges(keyframe_t: ArrayLike, step_start: ArrayLike, t: ArrayLike) -> NDArray[np.int64]:
+    """The (start, end] of each bin for the frame at `t`, with shape (..., EVENT_BINS, 2). None ends after `t`."""
+    times = np.stack(np.broadcast_arrays(keyframe_t, step_start, t), axis=-1).astype(np.int64)
+    keyframe, start, end = times[..., :1], times[..., 1:2], times[..., 2:]
+    thirds = end + (start - end) * np.array([3, 2, 1, 0]) // 3
+    references = np.concatenate([keyframe, thirds], axis=-1)
+    return np.minimum(references[..., _REFERENCES] + _OFFSETS, end[..., None])

@@ -1,66 +1,51 @@
-"""What every way of synthesis provides: our network, the paper's, and the classical baselines."""
+"""What every method of synthesis provides: our network, that of Pini et al., and the classical baselines."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.events.representation import STEP
-from evcolor_ros.synthesis.fusion import per_pixel
-from evcolor_ros.synthesis.models.image_ops import log_lumas, shrink
-from evcolor_ros.torch_utils import pool
+from evcolor_ros.synthesis.models.context import KeyframeContext
+from evcolor_ros.synthesis.models.pixel_ops import PixelOps
 
-
-class KeyframeContext(NamedTuple):
-    """All that stays fixed from one key-frame to the next."""
-
-    key: Tensor
-    backdrop: Tensor
-    log_key: Tensor
-    log_backdrop: Tensor
-    half_key: Tensor
-    """The log luma at half size."""
-    half_backdrop: Tensor
-    worth: Tensor
-    half_worth: Tensor
-    traits: Tensor
-
-    @classmethod
-    def of(cls, key: Tensor, backdrop: Tensor, worth: Tensor, traits: Tensor) -> "KeyframeContext":
-        logs = per_pixel(log_lumas, key, backdrop)
-        (log_key, log_backdrop), (half_key, half_backdrop) = logs.split(1, dim=1), shrink(logs).split(1, dim=1)
-        half_worth = pool(worth, torch.minimum)
-        return cls(key, backdrop, log_key, log_backdrop, half_key, half_backdrop, worth, half_worth, traits)
+_STILL_ERROR = 0.005
+_ERROR_PER_LOG_CHANGE = 0.05
 
 
 class Method(nn.Module, ABC):
-    step_length: Nanoseconds = STEP
-    """How often the memory is committed, counted from the key-frame."""
-    ignores_noise = False
-    """Whether to leave the picture alone where events are no more than noise."""
+    """A method advances in steps from a key-frame. After each whole step its recurrent state is committed."""
 
-    def blank(self, key: Tensor) -> Any:
-        """The memory at a key-frame."""
+    step_length: Nanoseconds = STEP
+    gated = False
+    """Whether the key-frame stands wherever the events are no more than noise."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops = PixelOps()
+
+    def initial_state(self, keyframe: Tensor) -> Any:
+        """The recurrent state at a key-frame, whose intensity is (B, 1 or 3, H, W)."""
         return None
 
     @abstractmethod
-    def step(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: Any) -> Any:
-        """Advance from `memory`, to something with the new `memory` that `paint` can take.
+    def forward(self, context: KeyframeContext, event_bins: Tensor, ages: Tensor, state: Any) -> Any:
+        """Advance from `state` by at most a step. The result has the next `state`, and is what `decode` takes.
 
-        `counts` holds the event planes, and `ages` the key-frame's age and the step's length, in whole steps.
+        `event_bins` is (B, EVENT_BINS, H, W). `ages` is (B, 2): the time since the key-frame and since `state`, both
+        in units of `step_length`.
         """
 
     @abstractmethod
-    def paint(self, anchor: KeyframeContext, step: Any) -> tuple[Tensor, Tensor]:
-        """The picture at the end of `step`, and the logarithm of the error expected at each pixel."""
+    def decode(self, context: KeyframeContext, output: Any) -> tuple[Tensor, Tensor]:
+        """The intensity (B, 1 or 3, H, W), and the logarithm of the error expected at each pixel (B, 1, H, W)."""
 
-    def flow(self, step: Any) -> Tensor | None:
-        """At quarter size, where each pixel was in the key-frame, if the method knows."""
+    def flow(self, output: Any) -> Tensor | None:
+        """Where each pixel was in the key-frame, if the method knows: (B, 2, H / 4, W / 4), in full-size pixels."""
         return None
 
 
-def rough_log_error(change: Tensor) -> Tensor:
-    """For methods that do not predict their error. It grows with the change in log brightness."""
-    return (0.005 + 0.05 * change.abs()).log()
+def rough_log_error(log_change: Tensor) -> Tensor:
+    """For methods that do not predict their error: it grows with the change in log intensity."""
+    return (_STILL_ERROR + _ERROR_PER_LOG_CHANGE * log_change.abs()).log()

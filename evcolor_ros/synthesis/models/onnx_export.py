@@ -13,14 +13,16 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.files.atomic import atomic_output
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.core.stream import require_size
-from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
-from evcolor_ros.synthesis.events.representation import PLANES
-from evcolor_ros.synthesis.models.base import KeyframeContext
-from evcolor_ros.synthesis.models.network import ALIGNMENT, Network, RecurrentState
+from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
+from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.events.representation import EVENT_BINS
+from evcolor_ros.synthesis.models.context import KeyframeContext
+from evcolor_ros.synthesis.models.network import Network, RecurrentState, padded_shape
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
 
-INPUTS = ("key", "backdrop", "worth", "traits", "counts", "ages", *RecurrentState._fields)
-OUTPUTS = ("rgb", "log_error", *(f"next_{name}" for name in RecurrentState._fields))
+INPUTS = ("key", "backdrop", "worth", "traits", "counts", "ages", "flow", "hidden", "cell")
+"""The graph's names for the arguments of `_OneStep.forward`. Users' programs depend on them."""
+OUTPUTS = ("rgb", "log_error", "next_flow", "next_hidden", "next_cell")
 
 
 class _OneStep(nn.Module):
@@ -28,39 +30,64 @@ class _OneStep(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        key, backdrop, worth, traits, counts, ages, *memory = inputs
-        anchor = KeyframeContext.of(key + BLACK_LEVEL, backdrop + BLACK_LEVEL, worth, traits)
-        step = self.network.step(anchor, counts, ages, RecurrentState(*memory))
-        light, log_error = self.network.paint(anchor, step)
-        return (light - BLACK_LEVEL).clamp(0, 1), log_error, *step.memory
+    def forward(
+        self,
+        keyframe: Tensor,
+        background: Tensor,
+        contrast_threshold: Tensor,
+        sensor_features: Tensor,
+        event_bins: Tensor,
+        ages: Tensor,
+        flow: Tensor,
+        hidden: Tensor,
+        cell: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """Images are RGB from 0 to 1."""
+        context = KeyframeContext.of(
+            keyframe + BLACK_LEVEL, background + BLACK_LEVEL, contrast_threshold, sensor_features
+        )
+        output = self.network(context, event_bins, ages, RecurrentState(flow, hidden, cell))
+        intensity, log_error = self.network.decode(context, output)
+        return (intensity - BLACK_LEVEL).clamp(0, 1), log_error, *output.state
 
 
 @torch.no_grad()
 def export_onnx(size: tuple[int, int], weights: Path | None, out: Path, check: Path, overwrite: bool) -> None:
+    """Write the graph to `out`, and a set of inputs with torch's outputs to `check`."""
     require_size(*size)
     network = load_network(weights or SHIPPED)
     if not isinstance(network, Network):
         raise InputError(f"{weights} is of the paper preset, which cannot be exported.")
-    step, inputs = _OneStep(network).eval(), _example(network, size)
+    step = _OneStep(network).eval()
+    inputs = _example_inputs(network, size)
+
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), atomic_output(out, overwrite) as draft:
         warnings.simplefilter("ignore")
-        names = {"input_names": INPUTS, "output_names": OUTPUTS}
-        torch.onnx.export(step, inputs, draft, opset_version=18, external_data=False, verbose=False, **names)  # type: ignore[arg-type]
+        torch.onnx.export(
+            step,
+            inputs,
+            draft,
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            opset_version=18,
+            dynamo=True,
+            external_data=False,
+            verbose=False,
+        )
     arrays = {name: tensor.numpy() for name, tensor in zip(INPUTS + OUTPUTS, inputs + step(*inputs), strict=True)}
     with atomic_output(check, overwrite) as draft:
         np.savez_compressed(draft, **arrays)  # type: ignore[arg-type]
 
 
-def _example(network: Network, size: tuple[int, int]) -> tuple[Tensor, ...]:
-    """Random, with a memory that is not blank, so that every path counts."""
+def _example_inputs(network: Network, size: tuple[int, int]) -> tuple[Tensor, ...]:
+    """Random, with a state that is not zero, so that every path counts."""
     random = torch.Generator().manual_seed(0)
-    columns, rows = (side + -side % ALIGNMENT for side in size)
-    key, backdrop = nn.functional.interpolate(
-        torch.rand(2, 3, 8, 8, generator=random), (rows, columns), mode="bilinear"
-    ).split(1)
-    fit = ThresholdEstimator.blank(key).fit()
-    counts = torch.randn(1, PLANES, rows, columns, generator=random).round()
-    memory = (0.1 * torch.randn(blank.shape, generator=random) for blank in network.blank(key))
-    return key.clone(), backdrop.clone(), fit.worth, fit.traits, counts, torch.tensor([[1.5, 0.5]]), *memory
+    shape = padded_shape(height=size[1], width=size[0])
+    keyframe = nn.functional.interpolate(torch.rand(1, 3, 8, 8, generator=random), shape, mode="bilinear")
+    background = nn.functional.interpolate(torch.rand(1, 3, 8, 8, generator=random), shape, mode="bilinear")
+    sensor = SensorModel.uncalibrated(keyframe, TYPICAL_THRESHOLD)
+    event_bins = torch.randn(1, EVENT_BINS, *shape, generator=random).round()
+    ages = torch.tensor([[1.5, 0.5]])
+    state = [0.1 * torch.randn(zeros.shape, generator=random) for zeros in network.initial_state(keyframe)]
+    return keyframe, background, sensor.contrast_threshold, sensor.fit.sensor_features, event_bins, ages, *state

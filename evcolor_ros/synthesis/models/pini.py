@@ -12,8 +12,9 @@ from torch.nn.functional import interpolate
 
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
-from evcolor_ros.synthesis.events.representation import NET, THIRDS
-from evcolor_ros.synthesis.models.base import KeyframeContext, Method, rough_log_error
+from evcolor_ros.synthesis.events.representation import NET_BIN, STEP_BINS
+from evcolor_ros.synthesis.models.base import Method, rough_log_error
+from evcolor_ros.synthesis.models.context import KeyframeContext
 from evcolor_ros.synthesis.models.image_ops import BLACK_LEVEL, luma
 
 Cells = tuple[tuple[Tensor, Tensor], ...]
@@ -29,7 +30,7 @@ class PaperShape:
 
 
 class PaperStep(NamedTuple):
-    memory: tuple[Tensor, Cells]
+    state: tuple[Tensor, Cells]
     """The frame just painted, which is G's next input, and R's state."""
     change: Tensor
 
@@ -42,25 +43,28 @@ class PaperNetwork(Method):
         self.refines = True
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def blank(self, key: Tensor) -> tuple[Tensor, Cells]:
+    def initial_state(self, key: Tensor) -> tuple[Tensor, Cells]:
         return (key - BLACK_LEVEL).expand(-1, 3, -1, -1), ()
 
-    def step(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: tuple[Tensor, Cells]) -> PaperStep:
-        (frame, cells), polarities = memory, counts[:, THIRDS].sum(1, keepdim=True)
+    def forward(self, anchor: KeyframeContext, counts: Tensor, ages: Tensor, memory: tuple[Tensor, Cells]) -> PaperStep:
+        (frame, cells), polarities = memory, counts[:, STEP_BINS].sum(1, keepdim=True)
         events = (
-            polarities * anchor.worth if self.shape.event_frames == "log_difference" else polarity_frame(polarities)
+            polarities * anchor.contrast_threshold
+            if self.shape.event_frames == "log_difference"
+            else polarity_frame(polarities)
         )
         frame = self.draft(frame, events)
         return PaperStep(
-            self.refiner(frame, cells) if self.refines else (frame, ()), counts[:, NET, None] * anchor.worth
+            self.refiner(frame, cells) if self.refines else (frame, ()),
+            counts[:, NET_BIN, None] * anchor.contrast_threshold,
         )
 
     def draft(self, frame: Tensor, events: Tensor) -> Tensor:
         return self.generator(torch.cat([frame, events], dim=1), ())[0]
 
-    def paint(self, anchor: KeyframeContext, step: PaperStep) -> tuple[Tensor, Tensor]:
-        light = step.memory[0] + BLACK_LEVEL
-        return light if anchor.key.shape[1] == 3 else luma(light), rough_log_error(step.change)
+    def decode(self, anchor: KeyframeContext, step: PaperStep) -> tuple[Tensor, Tensor]:
+        light = step.state[0] + BLACK_LEVEL
+        return light if anchor.keyframe.shape[1] == 3 else luma(light), rough_log_error(step.change)
 
 
 def polarity_frame(polarities: Tensor) -> Tensor:

@@ -1,37 +1,72 @@
-"""Methods by name, and networks' weights on disk."""
+"""The networks' weights on disk."""
 
 import json
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 
-import torch
-
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.files.versioned import StoredFormat
+from evcolor_ros.core.files.versioned import Arrays, Notes, StoredFormat
 from evcolor_ros.core.settings import build_settings
+from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.models.baselines import Hold, Integration
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.pini import PaperNetwork, PaperShape
-from evcolor_ros.synthesis.settings import MethodName
 from evcolor_ros.torch_utils import restore, to_arrays
 
-WEIGHTS = StoredFormat("evcolor synthesis weights", version=1)
 SHIPPED = Path(str(files("evcolor_ros") / "models" / "synthesis.safetensors"))
 
-_CUTOFF_HZ = 0.5
+_MIN_STEP_LENGTH = MILLISECOND // 10
+
+_VERSION_1_LAYERS = {
+    # In version 1: today. A layer that is not listed has kept its name.
+    "weights": "bin_weights",
+    "weights_head": "bin_weights_head",
+    "context.0": "condition.0",
+    "context.2": "condition.2",
+    "generator.stem.0.0": "generator.conv_in.0",
+    "generator.stem.1.0": "generator.conv_in.1",
+    "generator.down.0": "generator.down",
+    "generator.tune.head": "generator.film.linear",
+    "generator.recall.0": "generator.fuse_state",
+    "generator.wide.0.0": "generator.bottleneck.0",
+    "generator.wide.1.layer.0": "generator.bottleneck.1.conv",
+    "generator.wide.2.layer.0": "generator.bottleneck.2.conv",
+    "generator.wide.3.layer.0": "generator.bottleneck.3.conv",
+    "generator.wide.4.layer.0": "generator.bottleneck.4.conv",
+    "generator.wide.5": "generator.bottleneck.5",
+    "generator.up.0.0": "generator.up.0",
+    "generator.up.1.layer.0": "generator.up.1.conv",
+    "refiner.stem": "refiner.conv_in",
+    "refiner.look.0": "refiner.encode",
+    "refiner.down.0": "refiner.down",
+    "refiner.lstm.mix.0": "refiner.lstm.shared",
+    "refiner.lift.0.0": "refiner.bottleneck.0",
+    "refiner.lift.1.layer.0": "refiner.bottleneck.1.conv",
+    "refiner.lift.2": "refiner.bottleneck.2",
+    "refiner.tune.head": "refiner.film.linear",
+    "refiner.up.0": "refiner.up",
+    "painter.stem": "blend_head.conv_in",
+    "painter.lift": "blend_head.project",
+    "painter.body.0.0": "blend_head.body.0",
+    "painter.body.1.0": "blend_head.body.1",
+    "painter.choices_head": "blend_head.conv_out",
+}
 
 
-def load_method(name: MethodName, weights: Path | str | None, step_length: int = 0) -> Method:
-    if name in ("network", "generator"):
-        network = load_network(Path(weights or SHIPPED))
-        network.refines = name == "network"
-        if step_length and isinstance(network, PaperNetwork):
-            network.step_length = step_length
-        return network
-    require(name in ("hold", "integration", "complementary"), f"There is no method {name!r}.")
-    return Hold() if name == "hold" else Integration(_CUTOFF_HZ if name == "complementary" else 0)
+def rename_version_1_layers(arrays: Arrays, notes: Notes, prefix: str = "") -> tuple[Arrays, Notes]:
+    """Migrates the arrays whose names start with `prefix`. Those of Pini et al.'s networks have kept their names."""
+    if f"{prefix}painter.stem.weight" not in arrays:
+        return arrays, notes
+    names = {
+        f"{prefix}{old}{suffix}": f"{prefix}{new}{suffix}"
+        for old, new in _VERSION_1_LAYERS.items()
+        for suffix in ("", ".weight", ".bias")
+    }
+    return {names.get(name, name): array for name, array in arrays.items()}, notes
+
+
+WEIGHTS = StoredFormat("evcolor synthesis weights", version=2, migrations={1: rename_version_1_layers})
 
 
 def load_network(path: Path) -> Network | PaperNetwork:
@@ -42,21 +77,14 @@ def load_network(path: Path) -> Network | PaperNetwork:
         shape = build_settings(PaperShape, json.loads(notes["paper"]))
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: {error}") from error
-    fits = len(arrays.get("generator.down.0.0.bias", ())) == shape.width and shape.step_length >= 100_000
-    require(fits, f"{path} holds weights that do not fit the network.")
+    # Checked before building, since a false width could ask for any amount of memory.
+    width_fits = len(arrays.get("generator.down.0.0.bias", ())) == shape.width
+    require(width_fits and shape.step_length >= _MIN_STEP_LENGTH, f"{path} holds weights that do not fit the network.")
     return restore(lambda: PaperNetwork(shape), arrays, path)
 
 
 def save_network(network: Method, path: Path, recipe: str, overwrite: bool) -> None:
-    shape = {"paper": json.dumps(asdict(network.shape))} if isinstance(network, PaperNetwork) else {}
-    WEIGHTS.save(path, to_arrays(network.state_dict()), {"recipe": recipe, **shape}, overwrite)
-
-
-def choose_device(name: str) -> torch.device:
-    """`auto` is CUDA where present, else the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
-        raise InputError(f"The device {name!r} is not available. Use auto, cpu or cuda.") from error
+    notes = {"recipe": recipe}
+    if isinstance(network, PaperNetwork):
+        notes["paper"] = json.dumps(asdict(network.shape))
+    WEIGHTS.save(path, to_arrays(network.state_dict()), notes, overwrite)

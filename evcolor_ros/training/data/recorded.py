@@ -12,12 +12,16 @@ from torch.nn.functional import pad
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import as_rgb
-from evcolor_ros.synthesis.backdrop import KEYFRAMES
+from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
+from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import STEP
 from evcolor_ros.synthesis.models.baselines import Hold
+from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES
 from evcolor_ros.synthesis.models.image_ops import to_intensity, to_uint8
+from evcolor_ros.synthesis.models.network import padded_shape
 from evcolor_ros.synthesis.state import Keyframe
-from evcolor_ros.synthesis.step import Stepper
+from evcolor_ros.synthesis.step import count_bins, start_at_keyframe, to_tensor
 from evcolor_ros.training.data.clips import Clip
 from evcolor_ros.training.data.simulated import QUERIES, Sequences
 
@@ -45,11 +49,13 @@ def _gap(clip: Clip, index: int) -> int:
 
 def _episode(clip: Clip, index: int, random: Generator) -> Sequences:
     key, every = clip.frames[index], int(random.choice([2, 3, 4, 6, 6, 6]))
-    stepper = Stepper(np.ones(key.image.shape[:2], bool), Hold(), torch.device("cpu"))
-    stepper.events.add(clip.events)
+    shape = key.image.shape[:2]
+    events = EventBuffer(np.ones(shape, bool), padded_shape(*shape))
+    events.add(clip.events)
+    sensor = SensorModel.uncalibrated(torch.zeros(1, 1, *events.padded_shape), TYPICAL_THRESHOLD)
     state = None
-    for frame in clip.frames[index::-every][: random.choice([1, 2, 3, KEYFRAMES])][::-1]:
-        state = stepper.at_keyframe(state, Keyframe(frame.t, as_rgb(frame.image), None), None)
+    for frame in clip.frames[index::-every][: random.choice([1, 2, 3, BACKGROUND_KEYFRAMES])][::-1]:
+        state = start_at_keyframe(Hold(), events, state or sensor, Keyframe(frame.t, as_rgb(frame.image)))
     assert state
 
     # Every commit on the way to a frame must be a query too, though it has no truth.
@@ -62,15 +68,15 @@ def _episode(clip: Clip, index: int, random: Generator) -> Sequences:
     ages = np.pad(ages, (0, QUERIES - len(ages)), "edge")
     starts = (ages - 1) // STEP * STEP
     counts = [
-        stepper.count(replace(state, t=key.t + s), key.t + age).clamp(-127, 127).char()
+        torch.from_numpy(count_bins(events, replace(state, t=key.t + s), key.t + age)[None]).clamp(-127, 127).char()
         for s, age in zip(starts, ages, strict=True)
     ]
-    truth = [to_intensity(stepper.tensor(as_rgb(later.get(age, key).image))).half() for age in ages]
+    truth = [to_intensity(to_tensor(as_rgb(later.get(age, key).image), torch.device("cpu"))).half() for age in ages]
     return Sequences(
-        key=to_uint8(state.anchor.key),
-        backdrop=to_uint8(state.anchor.backdrop),
-        worth=state.anchor.worth,
-        traits=state.anchor.traits,
+        key=to_uint8(state.context.keyframe),
+        backdrop=to_uint8(state.context.background),
+        worth=state.context.contrast_threshold,
+        traits=state.context.sensor_features,
         noise_variance=torch.tensor([_FRAME_NOISE]),
         counts=torch.stack(counts, dim=1),
         ages=torch.tensor(np.stack([ages, ages - starts], axis=1)[None] / STEP, dtype=torch.float32),

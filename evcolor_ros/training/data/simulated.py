@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from evcolor_ros.core.units import SECOND
-from evcolor_ros.synthesis.backdrop import KEYFRAMES, backdrop
+from evcolor_ros.synthesis.calibration.pixels import HotPixels
 from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
-from evcolor_ros.synthesis.events.representation import ACTIVITY, LOOK_BACK, STEP, windows
-from evcolor_ros.synthesis.models.image_ops import to_intensity
+from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP, TOTAL_BIN, bin_edges
+from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, median_background
+from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.training.data.assets import Assets
 from evcolor_ros.training.data.random_camera import EventRecord, RandomCamera
 from evcolor_ros.training.data.random_scene import Scenes
@@ -52,27 +53,28 @@ def simulate_episodes(materials: Assets, samples: int, size: int, seed: int) -> 
     scenes = Scenes(materials, draw, size)
     rig = RandomCamera(scenes, draw, interval, size)
     record = rig.events(-interval - LOOK_BACK / SECOND, seconds[:, -1])
-    keyframes = [rig.keyframe(-age * interval) for age in reversed(range(KEYFRAMES))]
+    keyframes = [rig.keyframe(-age * interval) for age in reversed(range(BACKGROUND_KEYFRAMES))]
 
     # A stream's first key-frames have little or no past, and the very first may have no events before it.
-    known = torch.where(draw.chance(0.5) > 0, KEYFRAMES, torch.where(draw.chance(0.5) > 0, 1, 2 + draw.index(3)))
+    known = torch.where(
+        draw.chance(0.5) > 0, BACKGROUND_KEYFRAMES, torch.where(draw.chance(0.5) > 0, 1, 2 + draw.index(3))
+    )
     first_event = torch.where((known == 1) & (draw.chance(0.5) > 0), -draw.uniform(0, 0.03), -torch.inf)
-    backdrops = torch.stack([backdrop(keyframes[-count:]) for count in range(1, KEYFRAMES + 1)])
+    backdrops = torch.stack([median_background(keyframes[-count:]) for count in range(1, BACKGROUND_KEYFRAMES + 1)])
 
     before, key = (to_intensity(frame) for frame in keyframes[-2:])
-    counts = _count(record, windows(-interval_ns, 0, 0), torch.full_like(interval, -torch.inf))
-    learned = ThresholdEstimator.blank(key).updated(before, key, counts)
-    has_past = (known > 1).float()
-    fit = ThresholdEstimator(
-        learned.moments * has_past.view(-1, 1, 1), learned.excess * has_past.view(-1, 1, 1, 1)
-    ).fit()
+    counts = _count(record, bin_edges(-interval_ns, 0, 0), torch.full_like(interval, -torch.inf))
+    counts = counts * (known > 1).view(-1, 1, 1, 1)
+    valid_mask = HotPixels.empty(key).updated(counts[:, TOTAL_BIN, None]).valid_mask
+    learned = ThresholdEstimator.of_pair(luma(before), luma(key), counts, valid_mask)
+    fit = ThresholdEstimator(learned.covariance * (known > 1).view(-1, 1, 1)).fit()
 
-    bounds = windows(0, step_t, t)
+    bounds = bin_edges(0, step_t, t)
     return Sequences(
         key=keyframes[-1],
         backdrop=backdrops[known - 1, torch.arange(samples, device=draw.device)],
-        worth=fit.worth,
-        traits=fit.traits,
+        worth=fit.threshold[..., None, None] * valid_mask,
+        traits=fit.sensor_features,
         noise_variance=rig.frame_noise.flatten() ** 2,
         counts=torch.stack(
             [_count(record, bounds[:, i], first_event).clamp(-127, 127).char() for i in range(QUERIES)], dim=1
@@ -99,7 +101,7 @@ def _queries(intervals: np.ndarray, random: np.random.Generator) -> tuple[np.nda
 def _count(record: EventRecord, bounds: np.ndarray, first_event: Tensor) -> Tensor:
     edges = torch.from_numpy(bounds / SECOND).float().to(first_event.device).maximum(first_event[:, None, None])
     planes = [
-        (record.until(end) - record.until(start))[:, int(plane == ACTIVITY)]
+        (record.until(end) - record.until(start))[:, int(plane == TOTAL_BIN)]
         for plane, (start, end) in enumerate(edges.permute(1, 2, 0))
     ]
     return torch.stack(planes, dim=1)

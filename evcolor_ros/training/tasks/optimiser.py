@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 
 _LEARNING_RATE = 2e-3
+_OUTPUTS = ("flow_head.weight", "conv_out.weight")
 
 
 class Optimiser:
     def __init__(self, network: nn.Module, rate: float = 1) -> None:
         """`rate` scales the learning rate."""
         self._network, self._rate = network, rate * _LEARNING_RATE
-        hidden = {name: p for name, p in network.named_parameters() if p.ndim == 4 and "head" not in name}
+        hidden = {name: p for name, p in network.named_parameters() if p.ndim == 4 and not name.endswith(_OUTPUTS)}
         rest = [p for name, p in network.named_parameters() if name not in hidden]
         # Muon takes matrices. These share their memory with the kernels.
         self._kernels = [(kernel, _as_matrix(kernel.detach())) for kernel in hidden.values()]

@@ -6,7 +6,6 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from evcolor_ros.synthesis.models.blocks import use_precision
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.training.data.assets import gather_materials
 from evcolor_ros.training.data.clips import gather_clips
@@ -28,7 +27,6 @@ class DefaultCourse(Task):
     def __init__(self, recipe: TrainConfig, team: ProcessGroup) -> None:
         super().__init__(recipe, team)
         self.network = cast(Network, self.initial(Network) or Network()).to(team.device)
-        use_precision(self.network, self.precision)
         self._optimiser = Optimiser(self.network, _FINE_TUNING_RATE if recipe.init else 1)
         self.optimisers = self._optimiser.parts
         self._materials = gather_materials(recipe.videos, min(recipe.episodes, 384), recipe.seed, team.device)
@@ -52,7 +50,7 @@ class DefaultCourse(Task):
             episodes = episodes.mirrored(axis) if random.integers(2) else episodes
         if self._loss is None:
             on_gpu = self.team.device.type == "cuda"
-            self._loss = EpisodeLoss(self.network, compiled=on_gpu)
+            self._loss = EpisodeLoss(self.network, compiled=on_gpu, precision=self.precision)
             if on_gpu:
                 # The network is so small that launching its kernels one by one would take longer than running them.
                 torch.backends.cudnn.benchmark = True
