@@ -6,16 +6,16 @@ from support.streams import EPOCH, MS, SECOND, events_at, random_events, rows
 
 from evcolor_ros import Events, Frame, InputError, Progress, Reset
 from evcolor_ros.core.accumulation import count_events, draw_counts
-from evcolor_ros.core.time.clock_sync import ClockMap
-from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.core.time.clock_sync import ClockSync
+from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.core.time.reorder import Windows, in_stamp_order
 
 PICTURE = np.zeros((2, 2), np.uint8)
 
 
 def marked(*items):
-    timeline = Timeline()
-    return [out for item in items for out in timeline.feed(item)] + list(timeline.finish())
+    detector = JumpDetector()
+    return [out for item in items for out in detector.feed(item)] + list(detector.finish())
 
 
 def times_ms(items):
@@ -43,6 +43,48 @@ def test_a_reset_in_the_middle_of_a_packet_is_found():
 
 def test_a_long_gap_is_a_reset():
     assert times_ms(marked(packet(0), packet(60_000), packet(60_001))) == [0, "reset", 60_000, 60_001]
+
+
+def camera(frame_delay_ms=0, stamps=None, missing=()):
+    """Four seconds of packets and of frames at 20 Hz, in order of arrival. `stamps` gives some frames a wrong one."""
+    arrivals = [(ms, packet(ms - 5, ms)) for ms in range(10, 4001, 10)]
+    for ms in range(50, 4000, 50):
+        if ms not in missing:
+            arrivals.append((ms + frame_delay_ms, Frame((stamps or {}).get(ms, ms) * MS, PICTURE)))
+    return [item for _, item in sorted(arrivals, key=lambda arrival: arrival[0])]
+
+
+def frame_times_ms(items):
+    return [item.t // MS for item in items if isinstance(item, Frame)]
+
+
+@pytest.mark.parametrize("frame_delay_ms", [15, 2000, -2000])
+@pytest.mark.parametrize("lead_ms", [300, 700, 3_600_000])
+@pytest.mark.parametrize("when_ms", [50, 100, 1000])
+def test_one_frame_stamped_in_the_future_is_dropped_and_counted(frame_delay_ms, lead_ms, when_ms, caplog):
+    if frame_delay_ms > lead_ms and when_ms == 50:
+        when_ms = 150  # Until one frame has shown how late they are stored, the first looks punctual.
+    items = marked(*camera(frame_delay_ms, stamps={when_ms: when_ms + lead_ms}))
+    assert frame_times_ms(items) == [ms for ms in range(50, 4000, 50) if ms != when_ms]
+    assert times_ms(items) == list(range(5, 4001, 5))
+    assert "Dropped 1 frame" in caplog.text
+
+
+def test_frames_after_a_gap_are_neither_dropped_nor_delayed():
+    detector = JumpDetector()
+    for item in camera(frame_delay_ms=15, missing=range(1000, 1700)):
+        assert item in list(detector.feed(item))
+
+
+def test_a_frame_that_overtakes_the_events_comes_out_before_they_pass_it():
+    items = marked(*camera(missing=range(1000, 4000))[:100], Frame(1500 * MS, PICTURE), packet(1450, 1510))
+    assert isinstance(items[-4], Frame)
+    assert frame_times_ms(items)[-1] == 1500
+
+
+def test_frames_with_no_events_all_come_out():
+    times = [0, 50, 100, 900, 950, 3000]
+    assert frame_times_ms(marked(*(Frame(ms * MS, PICTURE) for ms in times))) == times
 
 
 def test_events_and_frames_on_different_clocks_are_refused():
@@ -87,8 +129,8 @@ def test_event_pictures_are_red_for_on_and_blue_for_off():
 
 
 @pytest.mark.parametrize("drift", [-200e-6, 200e-6])
-def test_clock_map_follows_drift_through_jitter_without_stepping_back(drift):
-    clock, random, mapped = ClockMap(monotonic=True), np.random.default_rng(0), []
+def test_clock_sync_follows_drift_through_jitter_without_stepping_back(drift):
+    clock, random, mapped = ClockSync(monotonic=True), np.random.default_rng(0), []
     for sensor_t in range(0, 300 * SECOND, 20 * MS):
         true_t = EPOCH + round(sensor_t * (1 + drift))
         clock.observe(sensor_t, true_t + round(random.exponential(5 * MS)))
@@ -97,8 +139,8 @@ def test_clock_map_follows_drift_through_jitter_without_stepping_back(drift):
     assert mapped == sorted(mapped)
 
 
-def test_clock_map_survives_a_sensor_restart_and_a_host_step_back():
-    clock, mapped = ClockMap(monotonic=True), []
+def test_clock_sync_survives_a_sensor_restart_and_a_host_step_back():
+    clock, mapped = ClockSync(monotonic=True), []
     for sensor_s, host_s in ((50, 100), (51, 101), (0, 102), (1, 103), (2, 90), (3, 91)):
         clock.observe(sensor_s * SECOND, host_s * SECOND)
         mapped.append(clock.map(events_at([sensor_s * SECOND])).t[0] / SECOND)
