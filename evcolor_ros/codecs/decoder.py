@@ -1,6 +1,7 @@
 """The messages of a camera's topics as one stream of items."""
 
 from collections.abc import Callable, Iterator
+from posixpath import dirname
 
 from evcolor_ros.codecs.camera_info import decode_camera_info
 from evcolor_ros.codecs.event_array import EVENT_ARRAYS, decode_event_array
@@ -8,10 +9,16 @@ from evcolor_ros.codecs.event_cloud import decode_cloud
 from evcolor_ros.codecs.event_frame import EventFrameDecoder
 from evcolor_ros.codecs.event_packet import EventPacketDecoder
 from evcolor_ros.codecs.image import decode_image
-from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet, deserialize, stamp_of
+from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet
 from evcolor_ros.codecs.topic_selection import Topics
+from evcolor_ros.codecs.triggers import DV_TRIGGERS, DvTriggerDecoder, decode_trigger
 from evcolor_ros.core.image.bit_depth import BitDepth
-from evcolor_ros.core.stream import Intrinsics, Item, Progress, Trigger, require_size
+from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, require_size
+from evcolor_ros.core.time.drift import DriftCorrector
+from evcolor_ros.core.time.jump_detector import MAX_GAP
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
+
+_MAX_DRIVER_LATENCY = 10 * MILLISECOND  # From an event to its arrival in the driver: libcaer's batching interval.
 
 
 def event_decoder(msgtype: str) -> Callable[[bytes, bool], Packet]:
@@ -20,7 +27,9 @@ def event_decoder(msgtype: str) -> Callable[[bytes, bool], Packet]:
         return decode_event_array
     if msgtype == CLOUD:
         return decode_cloud
-    return EventFrameDecoder() if msgtype == IMAGE else EventPacketDecoder()
+    if msgtype == IMAGE:
+        return EventFrameDecoder()
+    return EventPacketDecoder()
 
 
 class StreamDecoder:
@@ -30,43 +39,90 @@ class StreamDecoder:
         """The event sensor's width and height, once a message has told them."""
         self.intrinsics: dict[str | None, Intrinsics] = {}
         """What each camera_info topic last said."""
-        self._ros1, self._event_type = ros1, event_type
-        self._decode_events = event_decoder(event_type)
+        self._ros1 = ros1
+        self._event_type = event_type
+        self._event_decoder = event_decoder(event_type)
         self._depth = BitDepth(bit_depth)
+        self._dv_triggers = DvTriggerDecoder()
+        self._drift: DriftCorrector | None = None
 
     @property
     def lost_packets(self) -> int:
         """Only an EventPacket is numbered."""
-        return self._decode_events.lost if isinstance(self._decode_events, EventPacketDecoder) else 0
+        return self._event_decoder.lost if isinstance(self._event_decoder, EventPacketDecoder) else 0
 
     def wants(self, topic: str, msgtype: str) -> bool:
         topics = self.topics
         if msgtype == CAMERA_INFO:
             return topic in (topics.events_info, topics.keyframes_info)
-        return topic == topics.triggers if msgtype == TIME_REFERENCE else topic in (topics.events, topics.keyframes)
+        if msgtype == TIME_REFERENCE:
+            return topic == topics.triggers
+        if msgtype in DV_TRIGGERS:
+            return dirname(topic) == dirname(topics.events)
+        return topic in (topics.events, topics.keyframes)
 
-    def decode(self, topic: str, msgtype: str, raw: bytes) -> Iterator[Item]:
+    def decode(self, topic: str, msgtype: str, raw: bytes, received: Nanoseconds | None = None) -> Iterator[Item]:
+        """`received` is when the message arrived or was recorded. It shows how the sensor's clock drifts."""
         if topic == self.topics.events:
-            packet = self._decode_events(raw, self._ros1)
-            self._resize(packet.size)
-            if len(packet.events):
-                yield packet.events
-            yield from packet.triggers
-            if packet.complete_until is not None:
-                yield Progress(packet.complete_until)
+            yield from self._decode_events(raw, received)
         elif msgtype == CAMERA_INFO:
-            size, self.intrinsics[topic] = decode_camera_info(raw, self._ros1)
-            if topic == self.topics.events_info and (self._event_type == CLOUD or self.size is None):
-                self._resize(size)
+            self._decode_camera_info(topic, raw)
         elif msgtype == TIME_REFERENCE:
-            message = deserialize(raw, msgtype, self._ros1)
-            edge, _, channel = message.source.partition(" ")
-            yield Trigger(stamp_of(message), edge != "falling", int(channel) if channel.isdecimal() else 0)
+            yield decode_trigger(raw, self._ros1)
+        elif msgtype in DV_TRIGGERS:
+            trigger = self._dv_triggers.decode(raw, self._ros1)
+            if trigger is not None:
+                yield trigger
         else:
-            intrinsics = self.intrinsics.get(self.topics.keyframes_info, Intrinsics())
-            yield decode_image(raw, msgtype, self._ros1, intrinsics, self._depth)
+            yield self._decode_frame(msgtype, raw, received)
 
-    def _resize(self, size: tuple[int, int]) -> None:
+    def _decode_events(self, raw: bytes, received: Nanoseconds | None) -> Iterator[Item]:
+        packet = self._event_decoder(raw, self._ros1)
+        self._set_size(packet.size)
+        if len(packet.events):
+            # A camera's own frames are on the clock of its events, so their drift does no harm.
+            yield self._without_drift(packet, received) if self.topics.are_two_cameras else packet.events
+        yield from packet.triggers
+        if packet.complete_until is not None:
+            yield Progress(packet.complete_until)
+
+    def _without_drift(self, packet: Packet, received: Nanoseconds | None) -> Events:
+        events = packet.events
+        if packet.host_stamp is not None:
+            self._drift = self._drift or DriftCorrector(_drift_so_far(events, packet.host_stamp))
+            self._drift.observe_events(int(events.t[0]), packet.host_stamp)
+        elif self._event_type in EVENT_ARRAYS and received is not None:
+            self._drift = self._drift or DriftCorrector()
+            self._drift.observe_events(int(events.t[-1]), received)
+        else:
+            return events
+        return self._drift.correct(events)
+
+    def _decode_frame(self, msgtype: str, raw: bytes, received: Nanoseconds | None) -> Frame:
+        intrinsics = self.intrinsics.get(self.topics.keyframes_info, Intrinsics())
+        frame = decode_image(raw, msgtype, self._ros1, intrinsics, self._depth)
+        if not self.topics.are_two_cameras:
+            return self._dv_triggers.at_mid_exposure(frame)
+        if self._drift is not None and received is not None:
+            self._drift.observe_frame(frame.t, received)
+        return frame
+
+    def _decode_camera_info(self, topic: str, raw: bytes) -> None:
+        size, intrinsics = decode_camera_info(raw, self._ros1)
+        self.intrinsics[topic] = intrinsics
+        # A size that the event messages state wins. Only our cloud states none.
+        if topic == self.topics.events_info and (self._event_type == CLOUD or self.size is None):
+            self._set_size(size)
+
+    def _set_size(self, size: tuple[int, int]) -> None:
         if size != (0, 0):  # Some drivers send empty packets with no size.
             require_size(*size)
             self.size = size
+
+
+def _drift_so_far(events: Events, host_stamp: Nanoseconds) -> Nanoseconds:
+    """How far the sensor's clock has drifted since its driver started, by a packet's first arrival at the host."""
+    earliest = int(events.t[0])
+    latest = int(events.t[-1]) + _MAX_DRIVER_LATENCY
+    drift = host_stamp - min(max(host_stamp, earliest), latest)
+    return drift if abs(drift) <= MAX_GAP else 0  # Any more is another clock altogether.

@@ -32,9 +32,12 @@ uint8[] events
 
 
 class Message(NamedTuple):
+    """A serialized message on its way to or from a bag or a topic."""
+
     topic: str
     msgtype: str
     t: Nanoseconds
+    """When it is recorded or played, which need not be its header's stamp."""
     raw: bytes
 
 
@@ -45,11 +48,15 @@ class Packet(NamedTuple):
     size: tuple[int, int] = (0, 0)
     """Width and height, or zeros if the message does not say."""
     complete_until: Nanoseconds | None = None
+    """The time up to which all events have now been sent, if the message says."""
     triggers: tuple[Trigger, ...] = ()
+    host_stamp: Nanoseconds | None = None
+    """When the first events reached the driver, if the message says and its events are on a clock that drifts."""
 
 
 @cache
 def typestore(ros1: bool = False) -> Typestore:
+    """The standard message definitions, and those that we add to them."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
     store.register(get_types_from_msg(_EVENT_PACKET_FIELDS, EVENT_PACKET))
     if ros1:
@@ -66,6 +73,7 @@ def deserialize(raw: bytes, msgtype: str, ros1: bool = False) -> Any:
 
 
 def build(msgtype: str, *fields: Any, **named: Any) -> Any:
+    """A ROS 2 message object, to use as a field of another."""
     return typestore().types[msgtype](*fields, **named)
 
 
@@ -75,6 +83,7 @@ def build_time(t: Nanoseconds) -> Any:
 
 
 def serialize(msgtype: str, t: Nanoseconds, frame_id: str, **fields: object) -> bytes:
+    """The CDR bytes of a message whose header has the stamp `t`."""
     header = build("std_msgs/msg/Header", build_time(t), frame_id)
     return bytes(typestore().serialize_cdr(build(msgtype, header=header, **fields), msgtype))
 

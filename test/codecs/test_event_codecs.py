@@ -84,6 +84,16 @@ def test_sensor_time_is_moved_to_the_clock_of_the_header():
     assert decode(evt3([0x8001, 0x6000, 0x2001], stamp=EPOCH))[0][0] == EPOCH
 
 
+@pytest.mark.parametrize("time_bases", [(5 * SECOND, 5 * SECOND + 30 * MS), (0, 0)])
+def test_the_header_of_a_mono_packet_stamps_its_time_base(time_bases):
+    offsets = [0, 29 * MS]
+    stamps = EPOCH, EPOCH + 30 * MS
+    packets = [
+        packet("mono", offsets, "<u8", base, stamp=stamp) for base, stamp in zip(time_bases, stamps, strict=True)
+    ]
+    assert [(row[0] - EPOCH) / MS for row in decode(*packets)] == [0, 29, 30, 59]
+
+
 @pytest.mark.parametrize("event_format", ["cloud", "event_packet"])
 @pytest.mark.parametrize("count", [1, 300_000])
 def test_our_event_messages_round_trip_and_stay_small(event_format, count):
