@@ -49,22 +49,28 @@ class Discovery:
     def subscribe(self, topic: str, callback: Callable[[bytes], None], depth: int) -> Any:
         """As reliably as the publishers allow: a reliable subscriber hears nothing from a best-effort one."""
         offered = {info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(topic)}
-        is_best_effort = ReliabilityPolicy.BEST_EFFORT in offered
-        reliability = ReliabilityPolicy.BEST_EFFORT if is_best_effort else ReliabilityPolicy.RELIABLE
-        guarded = self._node.guarded(callback)
-        return self._node.create_subscription(
-            message_class(self.types[topic]),
-            topic,
-            lambda raw: guarded(raw),  # rclpy counts the arguments, and would pass a second if it could.
-            QoSProfile(depth=depth, reliability=reliability),
-            raw=True,
-        )
+        reliable = ReliabilityPolicy.BEST_EFFORT not in offered
+        return subscribe_raw(self._node, self.types[topic], topic, callback, depth, reliable)
 
     def _is_own_output(self, topic: str) -> bool:
         return topic not in self._named and f"{topic}/".startswith(self._own_prefixes)
 
     def _examine(self, topic: str, msgtype: str, raw: bytes) -> None:
         self._holds_events[topic] = holds_events(msgtype, raw, ros1=False)
+
+
+def subscribe_raw(
+    node: EvcolorNode, msgtype: str, topic: str, callback: Callable[[bytes], None], depth: int, reliable: bool
+) -> Any:
+    """`callback` gets each message's bytes."""
+    guarded = node.guarded(callback)
+
+    def receive(raw: bytes) -> None:  # rclpy would pass a second argument to a function that can take one.
+        guarded(raw)
+
+    reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+    qos = QoSProfile(depth=depth, reliability=reliability)
+    return node.create_subscription(message_class(msgtype), topic, receive, qos, raw=True)
 
 
 def resolve(node: EvcolorNode, name: str) -> str:

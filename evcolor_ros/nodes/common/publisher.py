@@ -1,11 +1,12 @@
 """Output topics, published as the bytes that the codecs make."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from evcolor_ros.codecs.encoder import StreamEncoder
-from evcolor_ros.codecs.messages import CAMERA_INFO, IMAGE, TIME_REFERENCE, Message
+from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TIME_REFERENCE, Message
 from evcolor_ros.codecs.topic_names import EVENTS, INFO, TRIGGERS, info_beside
 from evcolor_ros.nodes.common.node import EvcolorNode, Meter, message_class
 
@@ -16,8 +17,8 @@ _DEPTH = 200  # Two seconds of event windows, or a fifth of a second of IMU samp
 class Outputs:
     """A node's reliable publishers. /diagnostics shows the rate of each."""
 
-    def __init__(self, node: EvcolorNode, types: Mapping[str, str]) -> None:
-        """`types` maps each topic name to its message type."""
+    def __init__(self, node: EvcolorNode, types: Mapping[str, str], latched: Collection[str] = ()) -> None:
+        """`types` maps each topic name to its message type. `latched` topics are kept for later subscribers."""
         self.types = types
         self.meter = Meter()
         node.meters.append(self.meter.read)
@@ -25,7 +26,10 @@ class Outputs:
             topic: node.create_publisher(
                 message_class(msgtype),
                 topic,
-                _IMAGE_DEPTH if msgtype == IMAGE else _DEPTH,
+                QoSProfile(
+                    depth=_IMAGE_DEPTH if msgtype in (IMAGE, COMPRESSED_IMAGE) else _DEPTH,
+                    durability=DurabilityPolicy.TRANSIENT_LOCAL if topic in latched else DurabilityPolicy.VOLATILE,
+                ),
                 qos_overriding_options=QoSOverridingOptions.with_default_policies(),
             )
             for topic, msgtype in types.items()

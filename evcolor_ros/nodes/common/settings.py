@@ -44,6 +44,8 @@ class PlayerSettings:
     """Publish the recording's time on /clock."""
     start_paused: bool = False
     """Wait for the service player/resume or player/step."""
+    step_duration: float = ranged(0.05, 0.0001, 1000)
+    """How many seconds of the recording the service player/step plays."""
     stereo: bool = False
     """Play both cameras, into left/ and right/."""
     other_topics: bool = True
@@ -52,6 +54,8 @@ class PlayerSettings:
     """Put before the other topics' absolute names, so that two robots' recordings stay apart."""
     subscribers: int = ranged(1, 0, 1000)
     """Hold playback until the events have this many subscribers."""
+    wait_for: tuple[str, ...] = ()
+    """Hold playback until the nodes of these names subscribe to the events."""
     other_camera: bool = False
     """The frames are a separate camera's."""
     needs_frames: bool = False

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from evcolor_ros.codecs.topic_names import EVENTS, OTHER_FRAMES, info_beside
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.settings import build_settings
+from evcolor_ros.core.time.schedule import MAX_RATE, MIN_RATE
 from evcolor_ros.nodes.common.settings import STEREO_SIDES
 from evcolor_ros.nodes.graphs.arguments import FlickerArguments, SourceArguments, SynthesisArguments
 
@@ -54,8 +55,14 @@ def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
         require(_is_replay(arguments), "stereo:=true plays a recording. For live cameras, launch once for each.")
         require(not is_registered, "stereo:=true takes each camera's own frames. Leave out registration.")
         require(not arguments.record, "stereo:=true cannot be recorded. `evcolor convert` copies both cameras.")
-    player_parameters = {"other_camera": is_registered, "needs_frames": True, "stereo": arguments.stereo}
-    source = _source(arguments, consumers=2 if arguments.record else 1, player_parameters=player_parameters)
+    player_parameters: dict[str, object] = {
+        "other_camera": is_registered,
+        "needs_frames": True,
+        "stereo": arguments.stereo,
+    }
+    if arguments.rate and MIN_RATE <= arguments.rate <= MAX_RATE:
+        player_parameters["step_duration"] = 1 / arguments.rate
+    source = _source(arguments, "synthesis", player_parameters=player_parameters)
     topics = {"events": source.events, "keyframes": source.keyframes, "bit_depth": arguments.bit_depth}
     settings = _pick(
         arguments, "rate", "keyframe_every", "registration", "weights", "method", "device", "threads", "frame_id"
@@ -81,7 +88,7 @@ def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
 
 def record(arguments: SourceArguments) -> list[NodeSpec]:
     require(arguments.record, "Say where to record to, with record:=FILE.mcap.")
-    source = _source(arguments, consumers=1)
+    source = _source(arguments, "recorder")
     topics = {"events": source.events, "keyframes": source.keyframes, "bit_depth": arguments.bit_depth}
     return [*source.nodes, _node("recorder", arguments, **topics, out=arguments.record)]
 
@@ -98,7 +105,7 @@ def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
         source = _Source([replace(stage, max_respawns=0)], EVENTS, None)
     else:
         camera_parameters = {"frames": False, "calibration": arguments.lens, **_pick(arguments, "biases", "triggers")}
-        source = _source(arguments, consumers=2 if arguments.record else 1, camera_parameters=camera_parameters)
+        source = _source(arguments, "reconstruction", camera_parameters=camera_parameters)
 
     rig = _pick(arguments, "pattern", "calibration", "readout_rate")
     settings = _pick(arguments, "reference", "snapshots", "frame_id", "threads")
@@ -143,12 +150,13 @@ def _is_replay(arguments: SourceArguments) -> bool:
 
 def _source(
     arguments: SourceArguments,
-    consumers: int,
+    consumer: str,
     player_parameters: Mapping[str, object] | None = None,
     camera_parameters: Mapping[str, object] | None = None,
 ) -> _Source:
+    """`consumer` is the node for which playback waits."""
     if _is_replay(arguments):
-        return _player_source(arguments, consumers, player_parameters or {})
+        return _player_source(arguments, consumer, player_parameters or {})
     if arguments.source == "topics" or (arguments.source is None and arguments.events):
         return _Source([], arguments.events, arguments.keyframes)
     # With no source named, the camera node stands by while another driver publishes events.
@@ -158,7 +166,7 @@ def _source(
     return _Source([camera], EVENTS if is_named else None, arguments.keyframes)
 
 
-def _player_source(arguments: SourceArguments, consumers: int, parameters: Mapping[str, object]) -> _Source:
+def _player_source(arguments: SourceArguments, consumer: str, parameters: Mapping[str, object]) -> _Source:
     path = str(arguments.source)
     require(path == "sim" or Path(path).expanduser().exists(), f"{path}: no such file or folder.")
     player = _node(
@@ -166,7 +174,7 @@ def _player_source(arguments: SourceArguments, consumers: int, parameters: Mappi
         arguments,
         events_topic=arguments.events,
         keyframes_topic=arguments.keyframes,
-        subscribers=consumers,
+        wait_for=sorted({consumer, "recorder"} if arguments.record else {consumer}),
         **_pick(arguments, "source", "event_format", "bit_depth", *_PLAYBACK_ARGUMENTS),
         **parameters,
     )

@@ -1,0 +1,93 @@
+"""Scores `rgb` against the camera frames that synthesis was not shown. `monitor` and `demo` both use it."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from evcolor_ros.codecs.image import decode_image
+from evcolor_ros.codecs.messages import IMAGE
+from evcolor_ros.core.image.bit_depth import BitDepth
+from evcolor_ros.core.image.metrics import psnr, squared_error
+from evcolor_ros.core.stream import Frame, Image, as_rgb
+from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.evaluation.pixel_metrics import ssim, to_floats
+from evcolor_ros.nodes.common.discovery import subscribe_raw
+from evcolor_ros.nodes.common.node import EvcolorNode
+
+_DEPTH = 30  # Frames of each topic that wait for their partners.
+
+
+class _Score(NamedTuple):
+    squared_error: float
+    held_squared_error: float
+    ssim: float
+
+
+class Summary(NamedTuple):
+    frames: int
+    psnr: float
+    held_psnr: float
+    """What showing the last key-frame would have scored."""
+    ssim: float
+
+
+class WithheldFrameScorer:
+    """Pairs `rgb`, `preview` and the camera's frames by stamp. The preview's first panel shows the key-frame in use.
+
+    Args:
+        slop: How far apart the stamps of a pair may be.
+        last: Summarise only this many of the latest frames. None takes all.
+        on_frame: Called with each topic's name and frame.
+    """
+
+    def __init__(
+        self,
+        node: EvcolorNode,
+        camera_topic: str,
+        slop: Nanoseconds = 0,
+        last: int | None = None,
+        on_frame: Callable[[str, Frame], None] = lambda topic, frame: None,
+    ) -> None:
+        self.count = 0
+        """How many frames have been scored."""
+        self._slop = slop
+        self._on_frame = on_frame
+        self._scores: deque[_Score] = deque(maxlen=last)
+        self._waiting: dict[str, deque[Frame]] = {}
+        for topic in ("rgb", "preview", camera_topic):
+            self._waiting[topic] = deque(maxlen=_DEPTH)
+            # A driver's frames may be best-effort. Ours are reliable.
+            receive = partial(self._receive, topic, BitDepth())
+            subscribe_raw(node, IMAGE, topic, receive, _DEPTH, reliable=topic != camera_topic)
+
+    def summary(self) -> Summary | None:
+        if not self._scores:
+            return None
+        errors, held_errors, similarities = zip(*self._scores, strict=True)
+        return Summary(len(errors), psnr(errors), psnr(held_errors), fmean(similarities))
+
+    def _receive(self, topic: str, depth: BitDepth, raw: bytes) -> None:
+        frame = decode_image(raw, IMAGE, ros1=False, depth=depth)
+        self._on_frame(topic, frame)
+        self._waiting[topic].append(frame)
+        matches = []
+        for frames in self._waiting.values():
+            match = next((other for other in reversed(frames) if abs(other.t - frame.t) <= self._slop), None)
+            if match is None:
+                return
+            matches.append(match)
+        for frames, match in zip(self._waiting.values(), matches, strict=True):
+            frames.remove(match)
+        self._score(*(as_rgb(match.image) for match in matches))
+
+    def _score(self, shown: Image, preview: Image, true: Image) -> None:
+        keyframe = np.hsplit(preview, 3)[0]
+        if shown.shape != true.shape or np.array_equal(keyframe, true):
+            return
+        similarity = ssim(to_floats(shown), to_floats(true))
+        self._scores.append(_Score(squared_error(shown, true), squared_error(keyframe, true), similarity))
+        self.count += 1
