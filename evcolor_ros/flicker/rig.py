@@ -1,74 +1,75 @@
-"""What a calibration is good for."""
+"""The description of a flicker rig, which is what a calibration is valid for, and the limit of its sensor's readout."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.units import SECOND
+from evcolor_ros.core.errors import InputError
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.calibration_format import CALIBRATION
 
 SATURATED = 0.8
-"""A step that keeps the readout busy for this share of its length has lost events."""
+"""A step that keeps the readout busy for this share of its duration has lost events."""
 
-_UNLIMITED = 1e12
-_RATES = {(240, 180): 12e6, (346, 260): 12e6, (320, 240): 100e6, (640, 480): 165e6}
-_TYPICAL_AMBIENT = 0.03
+_READOUT_RATES = {
+    (240, 180): 12e6,  # DAVIS240
+    (346, 260): 12e6,  # DAVIS346
+    (320, 240): 100e6,  # DVXplorer Lite
+    (640, 480): 165e6,  # DVXplorer
+}
+_NO_READOUT_LIMIT = 1e12
 
 
 @dataclass(frozen=True)
 class Rig:
+    """`light`, `camera` and `biases` are free text, or None if they are not known."""
+
     pattern: Pattern
     size: tuple[int, int]
+    """The sensor's width and height."""
     readout_rate: float
+    """The most events per second that the sensor can send."""
     light: str | None = None
-    """None, here and below, where no one has said."""
     camera: str | None = None
     biases: str | None = None
 
     def require_same(self, other: "Rig") -> None:
-        """Refuse `other`, the rig at hand, if it is known to differ from this calibrated one."""
-        described = (
-            ("pattern", self.pattern != other.pattern, self.pattern.name, other.pattern.name),
-            ("sensor", self.size != other.size, *("{}x{}".format(*rig.size) for rig in (self, other))),
-            *(
-                (name, None not in (then, now) and then != now, repr(then), repr(now))
-                for name in ("light", "camera", "biases")
-                for then, now in [(getattr(self, name), getattr(other, name))]
-            ),
-        )
-        for name, differs, then, now in described:
-            require(not differs, f"The calibration is for the {name} {then}, not {now}. Recalibrate.")
+        """Refuse `other`, the rig in use, if it is known to differ from this calibrated one."""
+        if self.pattern != other.pattern:
+            raise _mismatch("pattern", self.pattern.name, other.pattern.name)
+        if self.size != other.size:
+            raise _mismatch("sensor", "{}x{}".format(*self.size), "{}x{}".format(*other.size))
+        for part in ("light", "camera", "biases"):
+            calibrated = getattr(self, part)
+            in_use = getattr(other, part)
+            if calibrated is not None and in_use is not None and calibrated != in_use:
+                raise _mismatch(part, repr(calibrated), repr(in_use))
 
     def to_json(self) -> str:
         return json.dumps({**vars(self), "pattern": self.pattern.steps, "pattern_name": self.pattern.name})
 
     @classmethod
     def from_calibration(cls, path: Path) -> "Rig":
-        return cls.from_metadata(CALIBRATION.load(path)[1], path)
+        """The rig that a calibration file is for. Unlike loading the calibration, this needs no torch."""
+        _, metadata = CALIBRATION.load(path)
+        return cls.from_metadata(metadata, path)
 
     @classmethod
-    def from_metadata(cls, notes: dict[str, str], path: Path) -> "Rig":
+    def from_metadata(cls, metadata: dict[str, str], path: Path) -> "Rig":
+        """The inverse of `to_json`, from the metadata of the calibration at `path`."""
         try:
-            saved = json.loads(notes["rig"])
+            saved = json.loads(metadata["rig"])
             pattern = Pattern.of(saved.pop("pattern"), saved.pop("pattern_name"))
-            return cls(**{**saved, "pattern": pattern, "size": tuple(saved["size"])})
+            width, height = saved.pop("size")
+            return cls(pattern, (width, height), **saved)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from error
 
 
 def readout_rate(size: tuple[int, int], stated: float) -> float:
-    """Events per second: as stated or, for 0, that of the iniVation camera of this size. Others have no limit."""
-    return stated or _RATES.get(size, _UNLIMITED)
+    """Events per second: as stated or, for 0, that of the iniVation camera of this size. Other sizes have no limit."""
+    return stated or _READOUT_RATES.get(size, _NO_READOUT_LIMIT)
 
 
-def loads(pattern: Pattern, size: tuple[int, int], rate: float, threshold: float) -> NDArray[np.float64]:
-    """For each step, the share of its length that a grey scene's events would keep the readout busy."""
-    levels = np.log(np.mean(pattern.colours, axis=1) + _TYPICAL_AMBIENT)
-    # A pixel comes to rest short of its next event, on the way up and on the way down.
-    events = size[0] * size[1] * (np.abs(levels - np.roll(levels, 1)) / threshold - 1).clip(0)
-    return events / rate / np.array(pattern.durations) * SECOND
+def _mismatch(part: str, calibrated: str, in_use: str) -> InputError:
+    return InputError(f"The calibration is for the {part} {calibrated}, not {in_use}. Recalibrate.")

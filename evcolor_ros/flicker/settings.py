@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.settings import ranged, require_ranges
 
 EstimatorName = Literal["timing", "linear", "cnn"]
 
@@ -27,10 +28,11 @@ class FitConfig:
 
 @dataclass(frozen=True)
 class Readout:
-    readout_rate: float = 0.0
+    readout_rate: float = ranged(0.0, 0, 1e12)
     """The events per second that the sensor can put out. 0 takes the figure for its size."""
 
     def __post_init__(self) -> None:
+        require_ranges(self)
         require(
             self.readout_rate == 0 or self.readout_rate >= 1e4, "readout_rate is in events per second, such as 12e6."
         )

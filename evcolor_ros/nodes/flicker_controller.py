@@ -1,64 +1,52 @@
-"""Drives the RGB light. It is dark until someone starts it, and again when the time is up or anything goes wrong."""
+"""The node that drives the RGB light. It offers the light's commands as services, and chooses the pattern."""
 
 import concurrent.futures
 import math
-import os
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass
-from pathlib import Path
 
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
-from evcolor_ros.codecs.topic_names import INFO
-from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.errors import InputError
 from evcolor_ros.devices.light.base import open_light
-from evcolor_ros.devices.light.controller import FIRST_CONNECTION_S, HOLD_S, LightController, LightState, LightStatus
-from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
+from evcolor_ros.devices.light.controller import FIRST_CONNECTION_S, HOLD_S, LightController, LightState
+from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.devices.light.settings import LightSettings
-from evcolor_ros.flicker.rig import SATURATED, Rig, loads, readout_rate
+from evcolor_ros.flicker.pattern_choice import CANDIDATES, PatternChooser
+from evcolor_ros.flicker.rig import Rig, readout_rate
 from evcolor_ros.flicker.settings import Readout
-from evcolor_ros.nodes.common.latched import LIGHT_STATE, LatchedPublisher
+from evcolor_ros.nodes.common.flicker_settings import ControllerSettings
+from evcolor_ros.nodes.common.latched import LIGHT_STATE, READOUT_LOAD, LatchedPublisher, LatchedSubscriber
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
 from evcolor_ros.nodes.common.services import serve
 
-_DAVIS346_SIZE = (346, 260)
+_ASSUMED_SIZE = (346, 260)  # Until camera_info comes: the DAVIS346, whose readout is the slowest for its pixels.
 _COMMAND_TIMEOUT_S = 10.0
 
 
-@dataclass(frozen=True)
-class ControllerSettings:
-    pattern: str | None = None
-    """A YAML file or a shipped name. By default the calibration's, or else the fastest that fits."""
-    calibration: Path | None = None
-    threshold: float = 0.2
-    """The sensor's contrast threshold, roughly, for judging what fits its readout."""
-    duration: float = 60.0
-    """How many seconds a start lasts. 0 is until stopped."""
-    start: bool = False
-    """Start the light once, as soon as it is connected."""
-    camera_info: str = INFO
-    """The topic that tells the sensor's size."""
-
-    def __post_init__(self) -> None:
-        require(self.duration >= 0 and self.threshold > 0, "The duration and the threshold cannot be negative.")
-
-
-class FlickerController(EvcolorNode):
+class FlickerControllerNode(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        self._settings = self.declare(ControllerSettings, ("duration",), self._use_settings)
+        self._settings = self.declare(ControllerSettings, changeable=("duration",), on_change=self._use_settings)
         self._readout = self.declare(Readout)
         self._light = open_light(self.declare(LightSettings))
-        self._size = _DAVIS346_SIZE
-        self._choose_pattern()  # A pattern that the light cannot play ends the node now, not at the first start.
+        self._sensor_size = _ASSUMED_SIZE
+
+        self._fixed_pattern = self._load_fixed_pattern()
+        """None if the pattern is ours to choose."""
+        candidates = [self._fixed_pattern] if self._fixed_pattern else [Pattern.load(name) for name in CANDIDATES]
+        self._chooser = PatternChooser(self._playable(candidates))
+        self._measured_pattern: Pattern | None = None
+
+        self._state_lock = threading.Lock()
+        self._state_publisher = LatchedPublisher(self, LIGHT_STATE)
+        self._controller = LightController(self._light, on_change=lambda _: self._publish_state())
+        if self._settings.start and not self.is_respawned:
+            self._controller.start(self._next_pattern(), self._settings.duration or math.inf)
+
         self.create_subscription(CameraInfo, self._settings.camera_info, self._note_size, qos_profile_sensor_data)
-        self._tell = LatchedPublisher(self, LIGHT_STATE).publish
-        self._controller = LightController(self._light, self._publish_state)
-        self._publish_state(self._controller.status)
-        if self._settings.start and not os.environ.get("EVCOLOR_RESPAWNED"):
-            self._controller.start(self._choose_pattern(), self._settings.duration or math.inf)
+        self._load = LatchedSubscriber(self, READOUT_LOAD, on_message=self._adapt_pattern)
         serve(self, "light/start", self._start)
         serve(self, "light/stop", self._stop)
         serve(self, "light/hold", self._hold)
@@ -70,15 +58,17 @@ class FlickerController(EvcolorNode):
             return Status(OK, f"Connecting to the light. {light.error or ''}".strip())
         if light.state is LightState.DISCONNECTED:
             return Status(ERROR, str(light.error))
-        if light.pattern:
-            return Status(OK, f"Playing {light.pattern.name}.")
-        message = f"The light is dark. Start it with {self.resolve_service_name('light/start')}."
-        return Status(WARN, f"{light.error} {message}") if light.error else Status(OK, message)
+        if light.pattern is None:
+            message = f"The light is dark. Start it with {self.resolve_service_name('light/start')}."
+            return Status(WARN, f"{light.error} {message}") if light.error else Status(OK, message)
+        loads = self._loads_under(light.pattern)
+        return Status(OK, f"Playing {light.pattern.name}.", {"load": f"{max(loads):.2f}"} if loads else {})
 
     def _start(self) -> str:
-        pattern = self._controller.status.pattern or self._choose_pattern()
+        pattern = self._controller.status.pattern or self._next_pattern()
         duration = self._settings.duration
-        self._wait_for(self._controller.start(pattern, duration or math.inf), FIRST_CONNECTION_S + _COMMAND_TIMEOUT_S)
+        started = self._controller.start(pattern, duration or math.inf)
+        self._wait_for(started, FIRST_CONNECTION_S + _COMMAND_TIMEOUT_S)
         return f"Playing {pattern.name} for {duration:g} s." if duration else f"Playing {pattern.name} until stopped."
 
     def _stop(self) -> str:
@@ -95,17 +85,18 @@ class FlickerController(EvcolorNode):
         try:
             command.result(timeout_s)
         except concurrent.futures.TimeoutError:
-            self._controller.stop()  # A command that was reported as failed must not light it later.
+            self._controller.stop()  # A start that was reported as failed must not light it later.
             raise InputError("The light does not respond. Cut its power.") from None
 
-    def _publish_state(self, light: LightStatus) -> None:
-        pattern = {"pattern": light.pattern.steps, "pattern_name": light.pattern.name} if light.pattern else {}
-        self._tell(light=self._light.name, playing=light.pattern is not None, **pattern)
+    def _next_pattern(self) -> Pattern:
+        """The pattern for a new start. A calibration may have been written since the last one."""
+        self._fixed_pattern = self._load_fixed_pattern()
+        if self._fixed_pattern:
+            return self._fixed_pattern
+        rate = readout_rate(self._sensor_size, self._readout.readout_rate)
+        return self._chooser.choice or self._chooser.predict(self._sensor_size, rate, self._settings.threshold)
 
-    def _use_settings(self, settings: ControllerSettings) -> None:
-        self._settings = settings
-
-    def _named_pattern(self) -> Pattern | None:
+    def _load_fixed_pattern(self) -> Pattern | None:
         settings = self._settings
         if settings.pattern:
             return Pattern.load(settings.pattern)
@@ -113,17 +104,49 @@ class FlickerController(EvcolorNode):
             return Rig.from_calibration(settings.calibration).pattern
         return None
 
-    def _choose_pattern(self) -> Pattern:
-        named = self._named_pattern()
-        candidates = [named] if named else [Pattern.load(name) for name in SHIPPED]
+    def _playable(self, candidates: list[Pattern]) -> list[Pattern]:
+        """If the light can play none of them, the node ends now and not at the first start."""
         playable = [pattern for pattern in candidates if not self._light.why_unplayable(pattern)]
         if not playable:
-            raise InputError(self._light.why_unplayable(candidates[0]))
-        return next((p for p in playable if self._load(p) < SATURATED), min(playable, key=self._load))
+            raise InputError(self._light.why_unplayable(candidates[-1]))
+        return playable
 
-    def _load(self, pattern: Pattern) -> float:
-        rate = readout_rate(self._size, self._readout.readout_rate)
-        return float(loads(pattern, self._size, rate, self._settings.threshold).max())
+    def _adapt_pattern(self) -> None:
+        """The reconstruction has measured the readout's load."""
+        playing = self._controller.status.pattern
+        if self._fixed_pattern or playing is None:
+            return
+        loads = self._loads_under(playing)
+        if loads is None:
+            return
+        choice = self._chooser.measure(playing, loads)
+        if choice != playing:
+            self.get_logger().info(f"{playing.name} loads the readout to {max(loads):.0%}: changing to {choice.name}.")
+            self._controller.change_pattern(choice)
+        elif self._measured_pattern != playing:
+            self._measured_pattern = playing
+            self._publish_state()
+
+    def _loads_under(self, pattern: Pattern) -> list[float] | None:
+        """Each step's load, if the latest measurement was made under this pattern."""
+        measurement = self._load.values
+        return measurement["loads"] if measurement.get("pattern_name") == pattern.name else None
+
+    def _publish_state(self) -> None:
+        with self._state_lock:  # Two threads publish, and the latest state must go out last.
+            light = self._controller.status
+            pattern = {"pattern": light.pattern.steps, "pattern_name": light.pattern.name} if light.pattern else {}
+            self._state_publisher.publish(
+                light=self._light.name,
+                starting=light.start_is_queued,
+                playing=light.pattern is not None,
+                holding=light.state is LightState.HOLDING,
+                measuring=self._fixed_pattern is None and light.pattern not in (None, self._measured_pattern),
+                **pattern,
+            )
+
+    def _use_settings(self, settings: ControllerSettings) -> None:
+        self._settings = settings
 
     def _note_size(self, info: CameraInfo) -> None:
-        self._size = info.width, info.height
+        self._sensor_size = info.width, info.height

@@ -159,6 +159,14 @@ def test_a_stop_cancels_a_start_that_waits_for_the_light(ros, board, tmp_path):
     assert not len(board.edges("rgbs", 1))
 
 
+def test_a_respawned_controller_ignores_start(ros, board, monkeypatch):
+    monkeypatch.setenv("EVCOLOR_RESPAWNED", "1")
+    node = ros.run("flicker_controller", port=board.port, start="true")
+    ros.until(lambda: "The light is dark" in node.output or board.is_lit())
+    board.run_for(300)
+    assert not len(board.edges("rgbs", 1))
+
+
 def test_a_start_ends_by_itself(ros, board):
     controller(ros, board.port, duration=0.5)
     assert ros.call("/evcolor/light/start")[0]

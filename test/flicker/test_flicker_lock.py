@@ -4,8 +4,7 @@ from support.flicker_bench import FAST, PARAMS, SIZE, patches, simulate
 from support.streams import EPOCH, MS
 
 from evcolor_ros import Events, InputError, Reset
-from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
-from evcolor_ros.flicker.rig import SATURATED, loads
+from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
 
 PAPER = Pattern.load("paper")
@@ -97,12 +96,6 @@ def test_locks_again_after_a_loop():
         == 2 * len(list(CycleTracker(FAST).run(items)))
         >= 6
     )
-
-
-@pytest.mark.parametrize(("threshold", "fastest"), [(0.3, "fast"), (0.2, "medium"), (0.1, "slow")])
-def test_lower_thresholds_need_a_slower_pattern_on_a_davis346(threshold, fastest):
-    fits = [name for name in SHIPPED if loads(Pattern.load(name), (346, 260), 12e6, threshold).max() < SATURATED]
-    assert fits[0] == fastest
 
 
 @pytest.mark.parametrize(

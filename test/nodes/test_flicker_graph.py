@@ -1,15 +1,18 @@
 """The flicker graph as real processes. The controller's serial bytes light the simulated scene."""
 
+import re
+
 import cv2
 import pytest
 from support.flicker_bench import patches, rmse
 
 from evcolor_ros import open_recording
-from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.rig import SATURATED, Rig
 
 pytest.importorskip("rclpy")
 
 from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
 from support.ros_bench import picture
 
 
@@ -30,6 +33,7 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
 
     ros.until(lambda: "dark" in ros.says("reconstruction") and "dark" in ros.says("flicker_controller"))
     assert ros.call("/evcolor/snapshot") == (False, "The light is dark. Start it first.")
+    assert ros.call("/evcolor/calibrate") == (False, "No calibration was started. The light is dark. Start it first.")
     assert ros.call("/evcolor/light/start") == (True, "Playing fast until stopped.")
     ros.until(lambda: len(previews) > 5 and "Uncalibrated" in ros.says("reconstruction"))
     assert not frames
@@ -49,12 +53,41 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
     frames.clear()
     ros.pause(1)
     assert (frames, graph.interrupt()) == ([], 0)
-    assert "Traceback" not in graph.output
+    assert not re.search("ERROR|Traceback", graph.output), graph.output
 
     files = {"calibration": tmp_path / "cal", "params_file": tmp_path / "small.yaml"}
     ros.graph("flicker_capture", source="sim", pattern="medium", start="true", **files)
     ros.until(lambda: "pattern fast, not medium" in ros.says("reconstruction"))
     assert not frames
+
+
+def test_an_early_calibration_waits_for_the_measured_pattern_and_ctrl_c_abandons_it_cleanly(ros, tmp_path):
+    # A small sensor whose readout is as slow for its pixels as a DAVIS346's. The fit would take minutes.
+    parameters = "{height: 96, readout_rate: 1.64e+6, contrast_threshold: 0.14, steps: 100000}"
+    (tmp_path / "small.yaml").write_text(f"/**: {{ros__parameters: {parameters}}}")
+    calibration = tmp_path / "cal"
+    graph = ros.graph(
+        "flicker_capture",
+        source="sim",
+        start="true",
+        duration=0,
+        threshold=1.0,  # Far off: it suggests `fast`, which saturates this sensor.
+        calibration=calibration,
+        params_file=tmp_path / "small.yaml",
+    )
+    client = ros.node.create_client(Trigger, "/evcolor/calibrate")
+    ros.until(client.service_is_ready)
+    reply = client.call_async(Trigger.Request())
+
+    ros.until(lambda: reply.done() or ros.values("reconstruction").get("calibration progress", "0%") != "0%")
+    assert not reply.done(), reply.result().message
+    assert ros.says("reconstruction").startswith("Calibrating")
+    assert ros.says("flicker_controller") == "Playing medium."
+    assert 0.2 < float(ros.values("flicker_controller")["load"]) < SATURATED
+
+    assert graph.interrupt() == 0
+    assert not calibration.exists()
+    assert not re.search("ERROR|Traceback|terminate called", graph.output), graph.output
 
 
 def test_a_real_light_needs_its_port_named(refusal):

@@ -85,9 +85,10 @@ class LightController:
         on_change: Callable[[LightStatus], None] = lambda status: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`on_change` is called in the thread of `run`."""
+        """`on_change` is called in the thread of `run`, with the first status and each that differs from the last."""
         self.status = LightStatus()
         """Replaced as a whole, so any thread may read it."""
+        self._has_reported = False
         self._light = light
         self._on_change = on_change
         self._clock = clock
@@ -282,6 +283,7 @@ class LightController:
             start_is_queued=self._queued_start is not None,
             error=self._connection_error or self._start_error,
         )
-        if status != self.status:
+        if status != self.status or not self._has_reported:
+            self._has_reported = True
             self.status = status
             self._on_change(status)

@@ -97,13 +97,13 @@ class Pattern:
     def rising(self) -> NDArray[np.bool_]:
         """For each step, whether it adds light and takes none away. Such a step brightens a scene of any colour."""
         changes = self._level_changes
-        return (changes >= 0).all(axis=1) & (changes > 0).any(axis=1)
+        return (changes.min(axis=1) >= 0) & (changes.max(axis=1) > 0)
 
     @property
     def falling(self) -> NDArray[np.bool_]:
         """For each step, whether it takes light away and adds none."""
         changes = self._level_changes
-        return (changes <= 0).all(axis=1) & (changes < 0).any(axis=1)
+        return (changes.max(axis=1) <= 0) & (changes.min(axis=1) < 0)
 
     def start_of(self, number: Any) -> Any:
         """When the step of this number, or each in an array of numbers, begins.

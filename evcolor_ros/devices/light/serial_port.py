@@ -14,6 +14,11 @@ from evcolor_ros.devices.light.settings import LightSettings
 _READ_TIMEOUT_S = 0.5
 _WRITE_TIMEOUT_S = 1.0
 _MAX_REPLY_BYTES = 200
+_REASONS = {
+    errno.ENOENT: "there is no such port. Plug it in, or name another port.",
+    errno.EACCES: "permission is denied. Join the group dialout, and log in again.",
+    errno.EAGAIN: "another program has locked the port. End that program.",
+}
 
 
 class SerialPort:
@@ -57,7 +62,5 @@ class SerialPort:
         try:
             yield
         except (OSError, termios.error) as error:
-            message = f"The light on {self.name} cannot be reached: {error.args[-1]}."
-            if error.args[0] == errno.EACCES:
-                message += " Join the group dialout, and log in again."
-            raise LightUnavailable(message) from error
+            reason = _REASONS.get(error.args[0], f"{error.args[-1]}.")
+            raise LightUnavailable(f"The light on {self.name} cannot be reached: {reason}") from error

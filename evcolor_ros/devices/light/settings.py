@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.settings import ranged, require_ranges
 
 LightName = Literal["arduino", "adalight", "screen"]
 
@@ -14,10 +15,11 @@ class LightSettings:
     """Our firmware, an Adalight or WLED device, or a full-screen window."""
     port: str | None = None
     """The light's serial port. No other is ever opened."""
-    baud: int = 115200
-    leds: int = 1
+    baud: int = ranged(115_200, 9600, 12_000_000)
+    """The serial port's speed. Our firmware uses the default."""
+    leds: int = ranged(1, 1, 4096)
     """How many LEDs an Adalight device has."""
 
     def __post_init__(self) -> None:
         require(self.port or self.light == "screen", "Name the light's serial port, such as port:=/dev/ttyACM0.")
-        require(self.baud >= 9600 and 1 <= self.leds <= 4096, "baud must be at least 9600, and leds from 1 to 4096.")
+        require_ranges(self)

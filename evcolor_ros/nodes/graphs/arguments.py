@@ -13,6 +13,8 @@ from typing import Any, Literal
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.files.atomic import require_apart, require_free
 from evcolor_ros.devices.light.settings import LightName, LightSettings
+from evcolor_ros.flicker.settings import Readout
+from evcolor_ros.nodes.common.flicker_settings import ControllerSettings, SnapshotSettings
 from evcolor_ros.nodes.common.process_tuning import ThreadConfig
 from evcolor_ros.nodes.common.settings import AccumulatorSettings, EventOutputSettings, PlayerSettings
 from evcolor_ros.synthesis.settings import MethodName, SynthesisSettings
@@ -99,14 +101,22 @@ class FlickerArguments(SourceArguments):
     port: str | None = _parameter("The light's serial port.")
     leds: int | None = _parameter("How many LEDs an Adalight device has.", LightSettings.leds)
     pattern: str | None = _parameter("A YAML file, fast, medium, slow or paper. Empty takes the fastest that fits.")
-    start: bool | None = _parameter("Start the light at once. Flashing light can cause seizures.", False)
-    duration: float | None = _parameter("How many seconds a start lasts. 0 is until stopped.", 60.0)
-    threshold: float | None = _parameter("The sensor's contrast threshold, for choosing the pattern.", 0.2)
-    readout_rate: float | None = _parameter("The sensor's most events per second. 0 judges by its size.", 0.0)
+    start: bool | None = _parameter(
+        "Start the light at once. Flashing light can cause seizures.", ControllerSettings.start
+    )
+    duration: float | None = _parameter(
+        "How many seconds a start lasts. 0 is until stopped.", ControllerSettings.duration
+    )
+    threshold: float | None = _parameter(
+        "The sensor's contrast threshold. It only picks the first pattern.", ControllerSettings.threshold
+    )
+    readout_rate: float | None = _parameter(
+        "The sensor's most events per second. 0 judges by its size.", Readout.readout_rate
+    )
     biases: str | None = _parameter("The camera's biases, such as On=5:255,Off=4:0.")
     triggers: bool | None = _parameter("The light's sync pin is wired to the camera's trigger input.", False)
     reference: str | None = _parameter("The image topic of a colour camera, for photos to calibrate against.")
-    snapshots: Path | None = _parameter("The folder for snapshots.", "snapshots")
+    snapshots: Path | None = _parameter("The folder for snapshots.", SnapshotSettings.snapshots)
     scene: Path | None = _parameter("With source:=sim, a picture to look at instead of a ColorChecker.")
     threads: int | None = _parameter("CPU threads. 0 takes half the cores, up to four.", ThreadConfig.threads)
 

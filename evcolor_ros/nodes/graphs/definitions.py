@@ -100,8 +100,8 @@ def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
             "With source:=sim the light is simulated too. Leave out port and light.",
         )
         port = Path(tempfile.gettempdir(), f"evcolor-light-{uuid.uuid4()}")
-        arguments = replace(arguments, port=str(port), threshold=arguments.threshold or 0.3)
-        stage = _node("stage", arguments, **_pick(arguments, "port", "scene", "event_format"))
+        arguments = replace(arguments, port=str(port))
+        stage = _node("stage", arguments, **_pick(arguments, "port", "scene", "readout_rate", "event_format"))
         source = _Source([replace(stage, max_respawns=0)], EVENTS, None)
     else:
         camera_parameters = {"frames": False, "calibration": arguments.lens, **_pick(arguments, "biases", "triggers")}
