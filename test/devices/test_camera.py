@@ -14,7 +14,7 @@ from support import SUPPORT
 from support.streams import EPOCH, MS, Drive, rows
 
 from evcolor_ros import Events, Frame, InputError, Trigger, open_recording
-from evcolor_ros.core.time.clock_sync import ClockMap
+from evcolor_ros.core.time.clock_sync import ClockSync
 from evcolor_ros.devices.camera.settings import CameraSettings
 
 dv = pytest.importorskip("dv_processing")
@@ -48,7 +48,7 @@ def aedat4(tmp_path):
 def captured(path, **settings):
     capture, items = Capture([dv.io.MonoCameraRecording(str(path))], CameraSettings(**settings)), []
     with pytest.raises(connection.CameraUnavailable, match="lost"):
-        items.extend(capture.read(ClockMap(monotonic=True), lambda: EPOCH + 9 * MS - 1, lambda: True))
+        items.extend(capture.read(ClockSync(monotonic=True), lambda: EPOCH + 9 * MS - 1, lambda: True))
     return items
 
 
@@ -151,8 +151,10 @@ def test_cameras_are_chosen_by_serial_and_never_guessed(monkeypatch):
 def test_a_camera_closed_to_this_user_gets_the_udev_rule(tmp_path):
     device, node = tmp_path / "sys/bus/usb/devices/2-1", tmp_path / "dev/bus/usb/002/007"
     device.mkdir(parents=True)
-    for name, value in (("idVendor", "152a"), ("busnum", 2), ("devnum", 7)):
+    for name, value in (("idVendor", "152a"), ("idProduct", "8750"), ("busnum", 2), ("devnum", 7)):
         (device / name).write_text(f"{value}\n")
+    assert connection.lacking_permission(tmp_path) is None  # An audio converter.
+    (device / "idProduct").write_text("841a\n")
     assert re.search("permission.*002/007.*udev", connection.lacking_permission(tmp_path))
     node.parent.mkdir(parents=True)
     node.touch()

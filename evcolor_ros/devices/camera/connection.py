@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import timedelta
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,12 @@ import dv_processing as dv
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.devices.camera.settings import CameraSettings
 
+# iniVation shares its USB vendor number with other makers, of audio converters for example.
 _VENDOR = "152a"
-_UDEV_RULE = f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{_VENDOR}", MODE="0660", GROUP="plugdev"'
+_PRODUCTS = "84[0-1]?"
+_UDEV_RULE = (
+    f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{_VENDOR}", ATTR{{idProduct}}=="{_PRODUCTS}", MODE="0660", GROUP="plugdev"'
+)
 
 
 class CameraUnavailable(Exception):
@@ -68,13 +73,18 @@ def configure(camera: Any, settings: CameraSettings) -> None:
 def lacking_permission(root: Path = Path("/")) -> str | None:
     """How to get at a camera that is plugged in but closed to this user, if there is one."""
     for vendor in root.glob("sys/bus/usb/devices/*/idVendor"):
-        if vendor.read_text().strip() == _VENDOR:
-            bus, number = (int(vendor.with_name(name).read_text()) for name in ("busnum", "devnum"))
-            if not os.access(device := root / f"dev/bus/usb/{bus:03d}/{number:03d}", os.R_OK | os.W_OK):
-                return (
-                    f"A camera is attached, but there is no permission to open {device}. Put '{_UDEV_RULE}' in "
-                    "/etc/udev/rules.d/65-inivation.rules, join the group plugdev, and plug it in again."
-                )
+        if vendor.read_text().strip() != _VENDOR:
+            continue
+        if not fnmatch(vendor.with_name("idProduct").read_text().strip(), _PRODUCTS):
+            continue
+        bus = int(vendor.with_name("busnum").read_text())
+        number = int(vendor.with_name("devnum").read_text())
+        device = root / f"dev/bus/usb/{bus:03d}/{number:03d}"
+        if not os.access(device, os.R_OK | os.W_OK):
+            return (
+                f"A camera is attached, but there is no permission to open {device}. Put '{_UDEV_RULE}' in "
+                "/etc/udev/rules.d/65-inivation.rules, join the group plugdev, and plug it in again."
+            )
     return None
 
 
