@@ -7,15 +7,20 @@ import numpy as np
 from evcolor_ros.codecs.messages import Message, build, serialize
 from evcolor_ros.core.units import Nanoseconds
 
-_IMU, _VECTOR = "sensor_msgs/msg/Imu", "geometry_msgs/msg/Vector3"
+IMU = "sensor_msgs/msg/Imu"
+IMU_TOPIC = "camera/imu"
+
+_VECTOR = "geometry_msgs/msg/Vector3"
 _GRAVITY = 9.80665
 
 
-def imu_message(t: Nanoseconds, acceleration_g: Sequence[float], rotation_degrees: Sequence[float]) -> Message:
+def imu_message(
+    t: Nanoseconds, acceleration_g: Sequence[float], rotation_degrees: Sequence[float], frame_id: str = "camera"
+) -> Message:
     raw = serialize(
-        _IMU,
+        IMU,
         t,
-        "camera",
+        frame_id,
         orientation=build("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0),
         orientation_covariance=-np.eye(1, 9)[0],  # ROS's way of saying that there is no orientation.
         angular_velocity=build(_VECTOR, *np.radians(rotation_degrees)),
@@ -23,4 +28,4 @@ def imu_message(t: Nanoseconds, acceleration_g: Sequence[float], rotation_degree
         linear_acceleration=build(_VECTOR, *np.multiply(acceleration_g, _GRAVITY)),
         linear_acceleration_covariance=np.zeros(9),
     )
-    return Message("camera/imu", _IMU, t, raw)
+    return Message(IMU_TOPIC, IMU, t, raw)

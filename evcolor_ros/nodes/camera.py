@@ -6,94 +6,122 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from evcolor_ros.codecs.encoder import StreamEncoder
+from evcolor_ros.codecs.imu import IMU, IMU_TOPIC, imu_message
 from evcolor_ros.codecs.topic_selection import event_topics
 from evcolor_ros.core.errors import explain_missing
-from evcolor_ros.core.stream import Events, Frame, Progress
-from evcolor_ros.core.time.clock_sync import ClockMap
-from evcolor_ros.core.time.jump_detector import Timeline
-from evcolor_ros.core.units import SECOND
+from evcolor_ros.core.stream import Events, Frame, Item, Progress
+from evcolor_ros.core.time.clock_sync import ClockSync
+from evcolor_ros.core.time.jump_detector import JumpDetector
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.devices.camera.settings import CameraSettings
 from evcolor_ros.nodes.common.discovery import Discovery
 from evcolor_ros.nodes.common.latched import CAMERA_SETUP, LatchedPublisher
-from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.node import ERROR, OK, EvcolorNode, Status
 from evcolor_ros.nodes.common.publisher import Outputs, camera_topics
 from evcolor_ros.nodes.common.settings import EventOutputSettings
 
 _RETRY_S = 0.5
-_DISCOVERY_S = 2.0
+_SEARCH_PERIOD_S = 0.2
+_DISCOVERY_S = 2.0  # How long to look for another driver before opening a camera.
 
 
 @dataclass(frozen=True)
 class CameraNodeSettings:
     frame_id: str = "camera"
+    """The frame_id of all the camera's messages."""
     standby: bool = False
-    """Leave the camera alone while another node publishes events."""
+    """Leave the camera alone if another node publishes events."""
 
 
-class Camera(EvcolorNode):
+class CameraNode(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        self._settings, self._device = self.declare(CameraNodeSettings), self.declare(CameraSettings)
+        self._settings = self.declare(CameraNodeSettings)
+        self._camera_settings = self.declare(CameraSettings)
         self._event_format = self.declare(EventOutputSettings).event_format
+        self._setup = LatchedPublisher(self, CAMERA_SETUP)
         self._outputs: Outputs | None = None
-        self._state, self._counts = Status(OK, "Looking for a camera."), Counter[str]()
-        self._tell = LatchedPublisher(self, CAMERA_SETUP).publish
-        self._discovery, self._rival = Discovery(self), ""
-        if self._settings.standby:
-            self.every(0.2, self._look_for_rival)
+        """None until a camera has been opened."""
+        self._status = Status(OK, "Looking for a camera.")
+        self._counts = Counter[str]()
+        self._discovery = Discovery(self)
+        self._other_event_topic: str | None = None
+
         if self._settings.standby and not find_spec("dv_processing"):
-            lacking = explain_missing(ModuleNotFoundError(name="dv_processing"))
-            self._state = Status(OK, f"Not looking for a camera: {lacking}")
-        else:
-            self.work(self._keep_connected)
+            missing = explain_missing(ModuleNotFoundError(name="dv_processing"))
+            self._status = Status(OK, f"Not looking for a camera: {missing}")
+            return
+        if self._settings.standby:
+            self.every(_SEARCH_PERIOD_S, self._look_for_other_publisher)
+        self.work(self._keep_connected)
 
     def status(self) -> Status:
-        return replace(self._state, values=dict(self._counts))
+        return replace(self._status, values=dict(self._counts))
 
-    def _look_for_rival(self) -> None:
-        if self._outputs is None:
+    def _look_for_other_publisher(self) -> None:
+        """Once one is found, the node stands by for good: synthesis stays with that topic, even if it pauses."""
+        if self._outputs is None and self._other_event_topic is None:
             self._discovery.refresh()
-            rivals = event_topics(self._discovery.types, self._discovery.holds_events)
-            # For good: synthesis stays with the topic it has found, even if that pauses.
-            self._rival = self._rival or next(rivals, "")
+            self._other_event_topic = next(event_topics(self._discovery.types, self._discovery.holds_events), None)
 
     def _keep_connected(self) -> None:
         from evcolor_ros.devices.camera.connection import CameraUnavailable
 
-        clock = ClockMap(monotonic=True)
-        self.stop.wait(_DISCOVERY_S if self._settings.standby else 0)
-        while not (self.stop.is_set() or self._rival):
+        clock = ClockSync(monotonic=True)
+        if self._settings.standby:
+            self.stop.wait(_DISCOVERY_S)
+        while not self.stop.is_set() and self._other_event_topic is None:
             try:
                 self._stream(clock)
-            except CameraUnavailable as why:
-                self._state = Status(WARN if self._settings.standby and not self._outputs else ERROR, str(why))
+            except CameraUnavailable as error:
+                is_optional = self._settings.standby and self._outputs is None
+                self._status = self.waiting(str(error)) if is_optional else Status(ERROR, str(error))
                 self.stop.wait(_RETRY_S)
-        if self._rival:
-            self._state = Status(OK, f"Standing by: {self._rival} has events.")
+        if self._other_event_topic:
+            self._status = Status(OK, f"Standing by: {self._other_event_topic} has events.")
 
-    def _stream(self, clock: ClockMap) -> None:
-        from evcolor_ros.devices.camera.capture import Capture
+    def _stream(self, clock: ClockSync) -> None:
+        from evcolor_ros.devices.camera.capture import Capture, ImuSample
         from evcolor_ros.devices.camera.connection import connect
 
-        capture, frame_id = Capture(connect(self._device), self._device), self._settings.frame_id
+        capture = Capture(connect(self._camera_settings), self._camera_settings)
+        frame_id = self._settings.frame_id
         encoder = StreamEncoder(capture.size, self._event_format, capture.intrinsics, frame_id=frame_id)
-        topics, timeline = camera_topics(encoder, capture.frame_size), Timeline()
-        if self._outputs is None or self._outputs.types != topics:
-            self._outputs = Outputs(self, topics)
-        self._state = Status(OK, f"Streaming from {capture.name}.")
+        imu_topics = {IMU_TOPIC: IMU} if capture.has_imu else {}
+        outputs = self._outputs_for(imu_topics | camera_topics(encoder, capture.frame_size))
+        self._status = Status(OK, f"Streaming from {capture.name}.")
         self._counts["connections"] += 1
         self._counts["lens calibrated"] = int(capture.intrinsics.k[0] > 0)
-        self._tell(camera=capture.name, biases=",".join(sorted(self._device.biases)))
-        for item in capture.read(clock, lambda: self.get_clock().now().nanoseconds, lambda: not self.stop.is_set()):
-            if isinstance(item, Events):
-                self._counts["events"] += len(item)
-                self._outputs.meter.count("events per second", len(item))
-            elif isinstance(item, Progress):
-                self._outputs.meter.note_latency((self.get_clock().now().nanoseconds - item.t) / SECOND)
-                self._counts["stray stamps"] = timeline.strays
-            elif isinstance(item, Frame):
-                self._counts["frames"] += 1
-                item = replace(item, frame_id=frame_id)
-            # If the host's clock is set far ahead, as on a board with no battery, the gap is not filled.
-            for marked in timeline.feed(item):
-                self._outputs.send(encoder.feed(marked))
+        self._setup.publish(camera=capture.name, biases=",".join(sorted(self._camera_settings.biases)))
+
+        # If the host's clock is set far ahead, as on a board with no battery, this keeps the gap from being filled.
+        jumps = JumpDetector()
+        for item in capture.read(clock, self._now, lambda: not self.stop.is_set()):
+            if isinstance(item, ImuSample):
+                if outputs.listeners(IMU_TOPIC):
+                    outputs.send([imu_message(item.t, item.acceleration_g, item.degrees_per_second, frame_id)])
+            elif isinstance(item, Frame) and item.size != capture.frame_size:
+                self._counts["frames dropped"] += 1
+            else:
+                self._count(item, outputs)
+                for checked in jumps.feed(replace(item, frame_id=frame_id) if isinstance(item, Frame) else item):
+                    outputs.send(encoder.feed(checked))
+                self._counts["stray stamps"] = jumps.strays
+
+    def _outputs_for(self, types: dict[str, str]) -> Outputs:
+        """The publishers stay across a reconnection, unless the camera is of another kind."""
+        if self._outputs is None or self._outputs.types != types:
+            self._outputs = Outputs(self, types)
+        return self._outputs
+
+    def _count(self, item: Item, outputs: Outputs) -> None:
+        if isinstance(item, Events):
+            self._counts["events"] += len(item)
+            outputs.meter.count("events per second", len(item))
+        elif isinstance(item, Progress):
+            outputs.meter.note_latency((self._now() - item.t) / SECOND)
+        elif isinstance(item, Frame):
+            self._counts["frames"] += 1
+
+    def _now(self) -> Nanoseconds:
+        return int(self.get_clock().now().nanoseconds)

@@ -20,14 +20,14 @@ from evcolor_ros.devices.camera.settings import CameraSettings
 dv = pytest.importorskip("dv_processing")
 
 from evcolor_ros.devices.camera import connection  # noqa: E402
-from evcolor_ros.devices.camera.capture import Capture  # noqa: E402
+from evcolor_ros.devices.camera.capture import Capture, ImuSample  # noqa: E402
 
 START_US = 5_000_000
 
 
 @pytest.fixture
 def aedat4(tmp_path):
-    """Two neighbouring events, a lone one, a red frame exposed for 4 ms, and two triggers of which one is external."""
+    """Two neighbouring events, a lone one, a red frame exposed for 4 ms, two triggers, and an IMU sample."""
     path = tmp_path / "camera.aedat4"
     writer, batch = (
         dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.DAVISConfig("bench", (64, 48))),
@@ -41,6 +41,7 @@ def aedat4(tmp_path):
     )
     for kind in (dv.TriggerType.APS_FRAME_START, dv.TriggerType.EXTERNAL_SIGNAL_FALLING_EDGE):
         writer.writeTrigger(dv.Trigger(START_US + 7000, kind))
+    writer.writeImu(dv.IMU(START_US + 5000, 30.0, 0.0, -1.0, 0.0, 90.0, 0.0, 0.0, 0.0, 0.0, 0.0))
     del writer
     return path
 
@@ -62,6 +63,14 @@ def assert_is_the_bench_recording(items, start):
 
 def test_the_read_loop_gives_host_time_mid_exposure_rgb_and_external_triggers(aedat4):
     assert_is_the_bench_recording(captured(aedat4, triggers=True), EPOCH)
+
+
+def test_the_read_loop_gives_the_exposure_time_and_the_imu_on_the_host_clock(aedat4):
+    items = captured(aedat4)
+    assert [item.exposure for item in items if isinstance(item, Frame)] == [4 * MS]
+    assert [item for item in items if isinstance(item, ImuSample)] == [
+        ImuSample(EPOCH + 5 * MS, (0, -1, 0), (90, 0, 0))
+    ]
 
 
 def test_an_aedat4_file_reads_the_same_on_its_own_clock(aedat4):
@@ -168,14 +177,19 @@ def free_port():
 
 
 def test_frames_stop_and_resume_when_the_source_is_killed_and_restarted(ros, tmp_path):
-    from sensor_msgs.msg import Image
+    from sensor_msgs.msg import Image, Imu
     from support.ros_bench import stamp
 
-    ports, began = (free_port(), free_port()), time.time_ns()
+    ports, began = (free_port(), free_port(), free_port()), time.time_ns()
     serve = sys.executable, SUPPORT / "dv_server.py", *ports
     server, frames = ros.start(*serve), ros.listen(Image, "/evcolor/rgb")
-    graph = ros.graph(address=",".join(f"127.0.0.1:{port}" for port in ports), record=tmp_path / "live.mcap")
-    ros.until(lambda: len(frames) >= 10)
+    address = ",".join(f"127.0.0.1:{port}" for port in ports)
+    graph = ros.graph(address=address, frame_id="front", record=tmp_path / "live.mcap")
+    imu = ros.listen(Imu, "/evcolor/camera/imu")
+    ros.until(lambda: len(frames) >= 10 and imu)
+    assert {frames[-1].header.frame_id, imu[-1].header.frame_id} == {"front"}
+    assert (imu[-1].linear_acceleration.y, imu[-1].angular_velocity.x) == pytest.approx((-9.80665, np.pi / 2))
+    assert began < stamp(imu[-1]) < time.time_ns()
 
     server.child.kill()
     ros.until(lambda: "Nothing is streaming" in ros.says("camera") and "Nothing is arriving" in ros.says("synthesis"))

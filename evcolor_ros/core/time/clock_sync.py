@@ -25,7 +25,8 @@ class ClockSync:
     def __init__(self, *, monotonic: bool) -> None:
         """If the host's clock steps back, a `monotonic` mapping follows by running slow. Any other steps back too."""
         self._monotonic = monotonic
-        self._offset = 0
+        self.offset = 0
+        """What is added to the sensor's stamps."""
         self._last_sensor_t: Nanoseconds | None = None
         self._least_delays: dict[int, Nanoseconds] = {}  # By the number of the window.
         self._last_event_t = 0  # On the host's clock.
@@ -37,15 +38,15 @@ class ClockSync:
         self._last_sensor_t = sensor_t
         if restarted:
             self._least_delays = {}
-        error = self._least_delay(sensor_t, host_t - sensor_t) - self._offset
+        error = self._least_delay(sensor_t, host_t - sensor_t) - self.offset
 
         host_stepped_back = error < -_STEP_BACK and not self._monotonic
         if restarted or host_stepped_back or error > _STEP_FORWARD:
-            self._offset += error
+            self.offset += error
             if not self._monotonic:
                 self._last_event_t = 0
         else:
-            self._offset += slew(error, _MAX_SLEW * elapsed)
+            self.offset += slew(error, _MAX_SLEW * elapsed)
 
     def restart(self) -> None:
         """The sensor's clock has started afresh."""
@@ -53,7 +54,7 @@ class ClockSync:
 
     def map(self, item: Stamped) -> Stamped:
         """`item` on the host's clock. No event is put before one that was mapped earlier."""
-        t: Any = item.t + self._offset
+        t: Any = item.t + self.offset
         if isinstance(item, Events) and len(item):
             t = np.maximum(t, self._last_event_t)
             self._last_event_t = int(t[-1])
@@ -70,6 +71,3 @@ def slew(error: Nanoseconds, limit: float) -> Nanoseconds:
     """As much of `error` as `limit` allows, in either direction."""
     largest = max(round(limit), 0)
     return min(max(error, -largest), largest)
-
-
-ClockMap = ClockSync

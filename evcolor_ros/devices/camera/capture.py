@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -10,80 +11,138 @@ import dv_processing as dv
 import numpy as np
 
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.image.lens import load_lens
-from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Trigger
-from evcolor_ros.core.time.clock_sync import ClockMap
+from evcolor_ros.core.stream import Events, Frame, Intrinsics, Progress, Trigger
+from evcolor_ros.core.time.clock_sync import ClockSync
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.devices.camera.connection import CameraUnavailable, reason
 from evcolor_ros.devices.camera.settings import CameraSettings
 
-_IDLE_S = 0.002
-_RISING = {
+_MICROSECOND = 1000  # dv-processing's unit of time, in ours.
+_IDLE_S = 0.002  # dv-processing does not block when it has nothing.
+_IS_RISING = {
     dv.TriggerType.EXTERNAL_SIGNAL_RISING_EDGE: True,
     dv.TriggerType.EXTERNAL_SIGNAL_PULSE: True,
     dv.TriggerType.EXTERNAL_SIGNAL_FALLING_EDGE: False,
 }
 
 
+@dataclass(frozen=True)
+class ImuSample:
+    t: Nanoseconds
+    acceleration_g: tuple[float, float, float]
+    degrees_per_second: tuple[float, float, float]
+
+
+Captured = Events | Frame | Progress | Trigger | ImuSample
+
+
 class Capture:
     def __init__(self, inputs: list[Any], settings: CameraSettings) -> None:
-        self._inputs, self._settings = inputs, settings
+        """Each kind of data is read from the first of `inputs` that has it."""
+        self._inputs = inputs
+        self._settings = settings
         self._events: Any = next((source for source in inputs if source.isEventStreamAvailable()), None)
-        self._frames = next((s for s in inputs if settings.frames and s.isFrameStreamAvailable()), None)
-        self._triggers = next((s for s in inputs if settings.triggers and s.isTriggerStreamAvailable()), None)
+        self._frames = next((source for source in inputs if settings.frames and source.isFrameStreamAvailable()), None)
+        self._triggers = next(
+            (source for source in inputs if settings.triggers and source.isTriggerStreamAvailable()), None
+        )
+        self._imu = next((source for source in inputs if source.isImuStreamAvailable()), None)
         if self._events is None:
             raise InputError("None of the camera's streams holds events.")
         self.name: str = self._events.getCameraName()
         self.size: tuple[int, int] = tuple(self._events.getEventResolution())
         self.frame_size: tuple[int, int] | None = self._frames and tuple(self._frames.getFrameResolution())
+        self.has_imu = self._imu is not None
         self.intrinsics = load_lens(settings.calibration, self.size) if settings.calibration else Intrinsics()
+        self._bit_depth = BitDepth(settings.bit_depth)
         self._filters: list[Any] = []
-        self._last_us: int | None = None
+        self._last_event_us: int | None = None
 
-    def read(self, clock: ClockMap, now: Callable[[], Nanoseconds], running: Callable[[], bool]) -> Iterator[Item]:
+    def read(self, clock: ClockSync, now: Callable[[], Nanoseconds], running: Callable[[], bool]) -> Iterator[Captured]:
         """Yield items on the host's clock while `running`. Raises CameraUnavailable when the source ends."""
         clock.restart()
-        timed = False
+        knows_offset = False
         while running():
-            try:
-                items = list(self._poll())
-                if not items and not all(source.isRunning() for source in self._inputs):
-                    raise CameraUnavailable(f"The connection to {self.name} was lost.")
-            except (RuntimeError, IndexError) as error:
-                raise CameraUnavailable(f"The connection to {self.name} failed: {reason(error)}") from error
+            items = self._poll()
             if not items:
                 time.sleep(_IDLE_S)
             for item in items:
                 if isinstance(item, Progress):
                     clock.observe(item.t, now())
-                    timed = True
+                    knows_offset = True
             # Only the events tell the offset well, so what comes before the first of them is dropped.
-            yield from map(clock.map, items if timed else ())
+            if not knows_offset:
+                continue
+            for item in items:
+                yield replace(item, t=item.t + clock.offset) if isinstance(item, ImuSample) else clock.map(item)
 
-    def _poll(self) -> Iterator[Events | Frame | Progress | Trigger]:
-        if (batch := self._events.getNextEventBatch()) is not None and len(batch):
-            columns = self._filtered(batch).numpy()
-            yield Events(columns["timestamp"] * 1000, columns["x"], columns["y"], columns["polarity"])
-            yield Progress(batch.getHighestTime() * 1000 - 1)
-        if self._frames is not None and (frame := self._frames.getNextFrame()) is not None:
-            # dv-processing stamps the start of the exposure; events line up with its middle.
-            t = frame.timestamp * 1000 + frame.exposure // timedelta(microseconds=1) * 500
-            image = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2RGB)
-            own = self.frame_size == self.size
-            yield Frame(t, np.array(image, np.uint8), intrinsics=self.intrinsics if own else Intrinsics())
-        if self._triggers is not None:
-            edges = (edge for edge in self._triggers.getNextTriggerBatch() or () if edge.type in _RISING)
-            yield from (Trigger(edge.timestamp * 1000, _RISING[edge.type]) for edge in edges)
+    def _poll(self) -> list[Captured]:
+        try:
+            items: list[Captured] = [
+                *self._next_events(),
+                *self._next_frame(),
+                *self._next_triggers(),
+                *self._next_imu(),
+            ]
+            if not items and not all(source.isRunning() for source in self._inputs):
+                raise CameraUnavailable(f"The connection to {self.name} was lost.")
+        except (RuntimeError, IndexError) as error:
+            raise CameraUnavailable(f"The connection to {self.name} failed: {reason(error)}") from error
+        return items
+
+    def _next_events(self) -> Iterator[Events | Progress]:
+        batch = self._events.getNextEventBatch()
+        if batch is None or len(batch) == 0:
+            return
+        columns = self._filtered(batch).numpy()
+        yield Events(columns["timestamp"] * _MICROSECOND, columns["x"], columns["y"], columns["polarity"])
+        yield Progress(batch.getHighestTime() * _MICROSECOND - 1)  # The next batch may begin with the same stamp.
+
+    def _next_frame(self) -> Iterator[Frame]:
+        frame = None if self._frames is None else self._frames.getNextFrame()
+        if frame is None:
+            return
+        exposure = frame.exposure // timedelta(microseconds=1) * _MICROSECOND
+        # dv-processing stamps the start of the exposure; events line up with its middle.
+        t = frame.timestamp * _MICROSECOND + exposure // 2
+        # A copy, because dv-processing owns the pixels.
+        pixels = np.array(frame.image) if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2RGB)
+        intrinsics = self.intrinsics if self.frame_size == self.size else Intrinsics()
+        yield Frame(t, self._bit_depth.to_uint8(pixels), intrinsics=intrinsics, exposure=exposure or None)
+
+    def _next_triggers(self) -> Iterator[Trigger]:
+        batch = None if self._triggers is None else self._triggers.getNextTriggerBatch()
+        for edge in batch or ():
+            if edge.type in _IS_RISING:
+                yield Trigger(edge.timestamp * _MICROSECOND, _IS_RISING[edge.type])
+
+    def _next_imu(self) -> Iterator[ImuSample]:
+        batch = None if self._imu is None else self._imu.getNextImuBatch()
+        for sample in batch or ():
+            yield ImuSample(
+                sample.timestamp * _MICROSECOND,
+                (sample.accelerometerX, sample.accelerometerY, sample.accelerometerZ),
+                (sample.gyroscopeX, sample.gyroscopeY, sample.gyroscopeZ),
+            )
 
     def _filtered(self, batch: Any) -> Any:
-        if self._last_us is None or batch.getLowestTime() < self._last_us:  # The filters fail if time steps back.
-            self._filters = []
-            if ms := self._settings.refractory_filter_ms:
-                self._filters.append(dv.noise.LowPassFilter(self.size, 1000 / ms))
-            if ms := self._settings.background_filter_ms:
-                self._filters.append(dv.noise.BackgroundActivityNoiseFilter(self.size, timedelta(milliseconds=ms)))
-        self._last_us = batch.getHighestTime()
+        # The filters fail if time steps back.
+        if self._last_event_us is None or batch.getLowestTime() < self._last_event_us:
+            self._filters = self._new_filters()
+        self._last_event_us = batch.getHighestTime()
         for noise_filter in self._filters:
             noise_filter.accept(batch)
             batch = noise_filter.generateEvents()
         return batch
+
+    def _new_filters(self) -> list[Any]:
+        filters = []
+        if self._settings.refractory_filter_ms:
+            cutoff_hz = 1000 / self._settings.refractory_filter_ms
+            filters.append(dv.noise.LowPassFilter(self.size, cutoff_hz))
+        if self._settings.background_filter_ms:
+            duration = timedelta(milliseconds=self._settings.background_filter_ms)
+            filters.append(dv.noise.BackgroundActivityNoiseFilter(self.size, duration))
+        return filters

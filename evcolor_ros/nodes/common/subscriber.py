@@ -12,7 +12,7 @@ from evcolor_ros.codecs.topic_selection import MissingTopic, Topics, choose_even
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.core.stream import Events, Item, Reset
-from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.nodes.common.discovery import Discovery, resolve
 from evcolor_ros.nodes.common.node import EvcolorNode, Meter
 
@@ -80,7 +80,7 @@ class StreamSubscriber:
         self._subscriptions: dict[str, Any] = {}
         """In the order in which they are read."""
         self._types: dict[str, str] = {}
-        self._timeline = Timeline()
+        self._jumps = JumpDetector()
         self._gaps = _SequenceGaps()
         self._undecodable = 0
         self._meter = Meter("events in per second")
@@ -110,8 +110,8 @@ class StreamSubscriber:
         return {
             "messages undecodable": self._undecodable,
             "packets lost": max(numbered_losses, self._gaps.missing),
-            "stray stamps": self._timeline.strays,
-            "duplicate events": self._timeline.duplicates,
+            "stray stamps": self._jumps.strays,
+            "duplicate events": self._jumps.duplicates,
         }
 
     def _search(self) -> None:
@@ -179,7 +179,7 @@ class StreamSubscriber:
             self._node.destroy_subscription(subscription)
         self._subscriptions = {}
         self.decoder = None
-        self._timeline = Timeline()
+        self._jumps = JumpDetector()
         self._gaps = _SequenceGaps()
 
     def _read_all(self, delivered_topic: str, delivered: bytes) -> None:
@@ -197,7 +197,7 @@ class StreamSubscriber:
             self._gaps.note(sequence_number)
         previous_size = decoder.size
         try:
-            items = list(decoder.decode(topic, self._types[topic], raw))
+            items = list(decoder.decode(topic, self._types[topic], raw, received=time.time_ns()))
         except InputError as error:
             self._undecodable += 1
             self._node.get_logger().error(f"Ignoring a message on {topic}: {error}.", throttle_duration_sec=5)
@@ -207,7 +207,7 @@ class StreamSubscriber:
         if decoder.size != previous_size:
             items.insert(0, Reset())
         for item in items:
-            for checked in self._timeline.feed(item):
+            for checked in self._jumps.feed(item):
                 if isinstance(checked, Events):
                     self._meter.count("events in per second", len(checked))
                 self._consume(checked)
