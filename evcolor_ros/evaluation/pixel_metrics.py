@@ -27,7 +27,7 @@ _DETAIL_SIGMAS_PX = (1.0, 6.0)
 
 
 def to_floats(image: Image) -> Floats:
-    return as_rgb(image) / np.float32(255)
+    return np.divide(as_rgb(image), 255, dtype=np.float32)
 
 
 def pixel_scores(shown: Floats, true: Floats) -> dict[str, float]:

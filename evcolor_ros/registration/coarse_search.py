@@ -77,7 +77,7 @@ def search_similarity(
     small_views = []
     for view in views:
         view_shrink = VIEW_SIDE / max(view.shape[1:])
-        small_views.append(prefilter(_resized(view, view_shrink)))
+        small_views.append(prefilter(resized_planes(view, view_shrink)))
     correlator = _Correlator(np.stack(small_views), space.canvas_side)
 
     alignments = []
@@ -97,7 +97,7 @@ def _placements(
     canvas = (space.canvas_side, space.canvas_side)
     for scale in space.scales:
         shrink = scale * VIEW_SIDE / max(picture.shape[1:])
-        small = prefilter(_resized(picture, shrink))
+        small = prefilter(resized_planes(picture, shrink))
         planes = [*small, np.ones_like(small[0])]
         centre = (np.array(small.shape[:0:-1]) - 1) / 2
         for rotation, mirror in product(np.radians(space.rotations_deg), space.mirrors):
@@ -105,7 +105,7 @@ def _placements(
             pose = np.eye(3)
             pose[:2, :2] = np.array([[cos, -sin], [sin, cos]]) * mirror
             pose[:2, 2] = (space.canvas_side - 1) / 2 - pose[:2, :2] @ centre
-            placed = np.stack([cv2.warpAffine(plane, pose[:2], canvas) for plane in planes])
+            placed = np.array([cv2.warpAffine(plane, pose[:2], canvas) for plane in planes], np.float32)
             yield placed, pose @ scaling(shrink)
 
 
@@ -149,5 +149,8 @@ class _Correlator:
         return np.conj(fft.rfft2(planes, (self._side, self._side)))
 
 
-def _resized(planes: Floats, factor: float) -> Floats:
+def resized_planes(planes: Floats, factor: float) -> Floats:
+    """(channels, height, width), resized by area. `scaling(factor)` maps the pixels."""
+    if factor == 1:
+        return planes
     return np.stack([cv2.resize(plane, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA) for plane in planes])

@@ -23,7 +23,7 @@ from evcolor_ros.core.image.lens import Points, distort, undistort
 from evcolor_ros.core.image.resample import pixel_grid, sample, scaling
 from evcolor_ros.core.stream import Floats, Intrinsics, Item
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
-from evcolor_ros.registration.coarse_search import Matrix, Overlap, SearchSpace, search_similarity
+from evcolor_ros.registration.coarse_search import Matrix, Overlap, SearchSpace, resized_planes, search_similarity
 from evcolor_ros.registration.registration import Camera, Registration, project
 from evcolor_ros.registration.temporal_gradients import TemporalGradients, band_pass
 
@@ -40,10 +40,12 @@ _SEARCH_SIGMA_PX = 0.8
 _SEARCH_ENERGY_FLOOR = 0.05
 """As a share of the greatest energy. Without it, blank parts of the frames would correlate with anything."""
 
-_SIGMAS_PX = np.array([4, 2, 1])
-"""The band-pass of each level, coarse to fine, for a sensor of up to `_SIGMA_SENSOR_SIDE` pixels."""
+_LEVELS = ((4, 4000), (2, 8000), (1, 20_000))
+"""Coarse to fine: the band-pass's sigma in pixels, and how many pixels are compared."""
 _SIGMA_SENSOR_SIDE = 400
-_SAMPLED_PIXELS = 20_000
+"""On a larger sensor, the sigmas grow in proportion."""
+_MIN_SIGMA_PX = 1.5
+"""Before a band-pass, a picture is shrunk as far as leaves its sigma this large."""
 _MIN_ACTIVE_PIXELS = 100
 _ACTIVE_POWER = 0.05
 """A pixel is compared if its events have this share of the mean power."""
@@ -78,8 +80,10 @@ def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | No
     unknowns = np.append(targets, delay / MILLISECOND)
 
     levels = []
-    for sigma in _SIGMAS_PX * max(1, max(events.size) / _SIGMA_SENSOR_SIDE):
-        levels.append(_Level(gradients, frames.lens, undistort(control_points, events.lens), scale, sigma, unknowns))
+    undistorted_points = undistort(control_points, events.lens)
+    for small_sensor_sigma, pixel_count in _LEVELS:
+        sigma = small_sensor_sigma * max(1, max(events.size) / _SIGMA_SENSOR_SIDE)
+        levels.append(_Level(gradients, frames.lens, undistorted_points, scale, sigma, pixel_count, unknowns))
         unknowns, cost = levels[-1].solve(unknowns, _WEAK_PRIOR)
     coarsest, finest = levels[0], levels[-1]
 
@@ -126,6 +130,7 @@ class _Level:
         control_points: Points,
         scale: float,
         sigma: float,
+        pixel_count: int,
         unknowns: Vector,
     ) -> None:
         """`scale` is in frame pixels per event pixel. `unknowns` only serves to choose the pixels."""
@@ -136,13 +141,16 @@ class _Level:
         self._sigma = sigma
         # The finite differences are wide, since event counts change in jumps.
         self._steps = np.append(np.full(8, sigma / 3), sigma)
-        self._frame_changes = band_pass(gradients.frame_changes, sigma * scale * gradients.frame_shrink)
-        self._event_changes = lru_cache(4)(self._band_passed_events)
+        frame_sigma = sigma * scale * gradients.frame_shrink
+        self._frame_changes, shrink = _shrunk_band_pass(gradients.frame_changes, frame_sigma)
+        self._frame_shrink = shrink * gradients.frame_shrink
+        self._events_at_delay = lru_cache(4)(self._sample_events_at)
 
         camera = gradients.event_camera
-        grid = pixel_grid(camera.size).reshape(-1, 2)
+        event_changes, shrink = self._band_passed_events(unknowns[_DELAY_MS])
+        grid = project(scaling(1 / shrink), pixel_grid(event_changes.shape[:0:-1]).reshape(-1, 2))  # type: ignore[arg-type]
         undistorted = undistort(grid, camera.lens)
-        self._pixels = self._choose_pixels(undistorted, unknowns)
+        self._pixels = self._active_pixels(event_changes, self._to_frames(undistorted, unknowns))[:pixel_count]
         self._points = undistorted[self._pixels]
         tile_column, tile_row = (grid[self._pixels] * _TILES_PER_SIDE // camera.size).astype(int).T
         self._tiles = tile_row * _TILES_PER_SIDE + tile_column
@@ -158,11 +166,11 @@ class _Level:
         return fit.x, fit.cost
 
     def correlation(self, unknowns: Vector) -> float:
-        return float(np.sum(_unit(self._sample_frames(unknowns)) * _unit(self._sample_events(unknowns))))
+        return float(np.sum(_unit(self._sample_frames(unknowns)) * self._sample_events(unknowns)))
 
     def residual_px(self, unknowns: Vector) -> float:
         """The residual misalignment in event pixels: the best further shift of each tile, weighted by its events."""
-        events = _unit(self._sample_events(unknowns))
+        events = self._sample_events(unknowns)
         offsets = range(-_RESIDUAL_STEPS, _RESIDUAL_STEPS + 1)
         shifts = self._steps[0] * np.array(list(product(offsets, offsets)))
         shifts = shifts[np.linalg.norm(shifts, axis=1) <= shifts.max()]
@@ -175,18 +183,17 @@ class _Level:
         best_distances = distances[np.argmax(scores, axis=0)]
         return float(np.average(best_distances, weights=self._sum_by_tile(events * events) + 1e-12))
 
-    def _choose_pixels(self, undistorted: Points, unknowns: Vector) -> NDArray[np.intp]:
-        """A random sample of the event pixels that fired and that the frame camera sees."""
-        in_frames = self._to_frames(undistorted, unknowns)
+    def _active_pixels(self, event_changes: Floats, in_frames: Points) -> NDArray[np.intp]:
+        """The pixels of `event_changes` that fired and that the frame camera sees, in random order."""
         height, width = self._frame_changes.shape[1:]
         shared = np.all((in_frames > 0) & (in_frames < (width - 1, height - 1)), axis=1)
-        power = np.square(self._event_changes(unknowns[_DELAY_MS])).sum(axis=0).ravel() * shared
+        power = np.square(event_changes).sum(axis=0).ravel() * shared
         active = np.flatnonzero(power > _ACTIVE_POWER * power.mean())
         require(len(active) >= _MIN_ACTIVE_PIXELS, "There are too few events in the view that the cameras share.")
-        return np.random.default_rng(0).permutation(active)[:_SAMPLED_PIXELS]
+        return np.random.default_rng(0).permutation(active)
 
     def _errors(self, unknowns: Vector, prior: float) -> Vector:
-        mismatch = _unit(self._sample_frames(unknowns)) - _unit(self._sample_events(unknowns))
+        mismatch = _unit(self._sample_frames(unknowns)) - self._sample_events(unknowns)
         penalty = prior * _distance_from_similarity(self._control_points, unknowns[:8].reshape(4, 2))
         return np.concatenate([mismatch.ravel(), penalty])
 
@@ -199,23 +206,32 @@ class _Level:
     def _to_frames(self, undistorted: Points, unknowns: Vector) -> Points:
         """From undistorted event pixels to the pixels of the shrunk frames."""
         in_frames = distort(project(self.homography(unknowns), undistorted), self._frames_lens)
-        return project(scaling(self._gradients.frame_shrink), in_frames)
+        return project(scaling(self._frame_shrink), in_frames)
 
     def _sample_frames(self, unknowns: Vector) -> Floats:
         """(pairs, pixels)"""
-        points = self._to_frames(self._points, unknowns)[None]
+        points = self._to_frames(self._points, unknowns)[None].astype(np.float32)
         return np.concatenate([sample(change, points, extend=False) for change in self._frame_changes])
 
     def _sample_events(self, unknowns: Vector) -> Floats:
-        """(pairs, pixels)"""
-        planes = self._event_changes(unknowns[_DELAY_MS])
-        return np.asarray(planes.reshape(len(planes), -1)[:, self._pixels])
+        """(pairs, pixels), with unit norm."""
+        return self._events_at_delay(unknowns[_DELAY_MS])
 
-    def _band_passed_events(self, delay_ms: float) -> Floats:
-        return band_pass(self._gradients.event_changes(round(delay_ms * MILLISECOND)), self._sigma)
+    def _sample_events_at(self, delay_ms: float) -> Floats:
+        planes, _ = self._band_passed_events(delay_ms)
+        return _unit(planes.reshape(len(planes), -1).take(self._pixels, axis=1))
+
+    def _band_passed_events(self, delay_ms: float) -> tuple[Floats, float]:
+        return _shrunk_band_pass(self._gradients.event_changes(round(delay_ms * MILLISECOND)), self._sigma)
 
     def _sum_by_tile(self, values: Floats) -> Vector:
         return np.asarray(np.bincount(self._tiles, values.sum(axis=0)), np.float64)
+
+
+def _shrunk_band_pass(planes: Floats, sigma: float) -> tuple[Floats, float]:
+    """The band-passed planes, and the factor by which they were shrunk first to save time."""
+    shrink = 1 / max(int(sigma / _MIN_SIGMA_PX), 1)
+    return band_pass(resized_planes(planes, shrink), sigma * shrink), shrink
 
 
 def _unit(values: Floats) -> Floats:

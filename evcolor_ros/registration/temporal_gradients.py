@@ -64,7 +64,7 @@ class TemporalGradients:
 
     def _read(self, items: Iterable[Item]) -> tuple[list[Nanoseconds], list[Image], Events]:
         times: list[Nanoseconds] = []
-        greys = []
+        greys: list[Image] = []
         packets = []
         event_count = 0
         for item in items:
@@ -76,7 +76,8 @@ class TemporalGradients:
                 shrink = min(1.0, 2 * self.event_camera.size[0] / item.size[0])
                 self.frame_shrink = shrink
                 grey = cv2.cvtColor(as_rgb(item.image), cv2.COLOR_RGB2GRAY)
-                greys.append(cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
+                grey = cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+                greys.append(np.asarray(grey, np.uint8))
                 times.append(item.t)
             if event_count > _MAX_EVENTS or len(times) >= _MAX_FRAMES:
                 break

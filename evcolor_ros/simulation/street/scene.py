@@ -162,7 +162,9 @@ class Street:
         return self._variations[number % len(self._variations)]
 
     def _in_tunnel(self, z: float) -> bool:
-        return self._with_hazards and hazards.TUNNEL[0] <= z / _SPEED < hazards.TUNNEL[1]
+        # Walls and roof leave the view a house's length before the car reaches them.
+        seconds = (z - _HOUSE_LENGTH) / _SPEED
+        return self._with_hazards and hazards.TUNNEL[0] <= seconds < hazards.TUNNEL[1]
 
 
 @lru_cache(4)
