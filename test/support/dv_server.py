@@ -24,6 +24,6 @@ for step in itertools.count(1):
     events.writeEvents(batch)
     packet = dv.IMUPacket()
     packet.elements.append(dv.IMU(step * 10_000, 30.0, 0.0, -1.0, 0.0, 90.0, 0.0, 0.0, 0.0, 0.0, 0.0))
-    imu.writeImu(packet)
+    imu.writeImu(packet.elements)
     if step % 10 == 0:
         frames.writeFrame(dv.Frame(step * 10_000, np.full(SIZE[::-1], 100, np.uint8)))
