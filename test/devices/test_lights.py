@@ -37,12 +37,15 @@ class Board:
         self.child = subprocess.Popen(
             [build / "board", build / "evcolor_light.elf", "900"], stdout=subprocess.PIPE, text=True
         )
-        self.port, self._edges, self.now = self.child.stdout.readline().strip(), [], 0.0
+        self.port = self.child.stdout.readline().strip()
+        self.now = 0.0
+        self._edges = []
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self):
         for line in self.child.stdout:
-            if len(words := line.split()) == 3 and words[1] in "rgbst":
+            words = line.split()
+            if len(words) == 3 and words[1] in "rgbst":  # Red, green, blue, sync, and a tick of the clock.
                 self.now = float(words[0]) / 1000
                 self._edges.append((self.now, words[1], int(words[2])))
 
@@ -121,6 +124,7 @@ def test_the_controller_keeps_the_firmware_dark_until_started_and_its_steps_are_
     assert not board.is_lit()
 
     sync, green, red = board.edges("s", 1), board.edges("g", 1), board.edges("r", 1)
+    # Each step begins with a rising edge: of the sync pin, green, blue, and red again for white.
     starts = np.column_stack([sync[:6], green[0:12:2], board.edges("b", 1)[:6], red[1:7]]).ravel()
     assert np.diff(starts) == pytest.approx([24, 24, 24, 28] * 5 + [24, 24, 24], rel=0.01)
 
@@ -213,7 +217,10 @@ class AdalightDevice:
         received = b""
         while select.select([self._device_end], [], [], 60)[0]:
             received += os.read(self._device_end, 4096)
-            while match := re.match(rb"Ada\x00\x02\x57(.{9})|(\{.*?\}\})|v", received, re.DOTALL):
+            while True:
+                match = re.match(rb"Ada\x00\x02\x57(.{9})|(\{.*?\}\})|v", received, re.DOTALL)
+                if not match:
+                    break
                 received = received[match.end() :]
                 if match[1]:
                     self.frames.append(match[1])

@@ -45,17 +45,18 @@ class Pattern:
             name = path.name
         require(path.is_file(), f"The pattern {source} is neither a file nor one of {', '.join(SHIPPED)}.")
         require(path.stat().st_size <= _MAX_FILE_BYTES, f"{path} is too large to be a pattern.")
+        wrong_form = f"{path} is not of the form `steps: [{{rgb: [1, 0, 0], ms: 24}}, ...]`"
         try:
-            saved = yaml.safe_load(path.read_bytes())
-            require_version(path, {"format": _FORMAT, "version": 1, **saved}, _FORMAT, _VERSION)
+            saved = {"format": _FORMAT, "version": 1, **yaml.safe_load(path.read_bytes())}
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise InputError(f"{wrong_form}: {' '.join(str(error).split())}") from error
+        require_version(path, saved, _FORMAT, _VERSION)
+        try:
             return cls.of(saved["steps"], name)
         except InputError as error:
-            reason = str(error).removeprefix(str(path)).strip()
-            raise InputError(f"{path}: {reason}") from error
-        except (yaml.YAMLError, KeyError, TypeError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{path} is not of the form `steps: [{{rgb: [1, 0, 0], ms: 24}}, ...]`: {error}"
-            ) from error
+            raise InputError(f"{path}: {error}") from error
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{wrong_form}: {error}") from error
 
     @classmethod
     def of(cls, steps: list[dict[str, Any]], name: str = "custom") -> "Pattern":
