@@ -21,6 +21,7 @@ from evcolor_ros.devices.camera.settings import CameraSettings
 
 _MICROSECOND = 1000  # dv-processing's unit of time, in ours.
 _IDLE_S = 0.002  # dv-processing does not block when it has nothing.
+_MAX_BACKLOG_POLLS = 2000  # Ten seconds of batches.
 _IS_RISING = {
     dv.TriggerType.EXTERNAL_SIGNAL_RISING_EDGE: True,
     dv.TriggerType.EXTERNAL_SIGNAL_PULSE: True,
@@ -65,32 +66,36 @@ class Capture:
         clock.restart()
         knows_offset = False
         while running():
-            items = self._poll()
+            items = self._poll() if knows_offset else self._poll_backlog()
             if not items:
+                if not all(source.isRunning() for source in self._inputs):
+                    raise CameraUnavailable(f"The connection to {self.name} was lost.")
                 time.sleep(_IDLE_S)
-            for item in items:
-                if isinstance(item, Progress):
-                    clock.observe(item.t, now())
-                    knows_offset = True
+            marks = [item.t for item in items if isinstance(item, Progress)]
+            if marks:
+                clock.observe(marks[-1], now())
+                knows_offset = True
             # Only the events tell the offset well, so what comes before the first of them is dropped.
             if not knows_offset:
                 continue
             for item in items:
                 yield replace(item, t=item.t + clock.offset) if isinstance(item, ImuSample) else clock.map(item)
 
+    def _poll_backlog(self) -> list[Captured]:
+        """All that has piled up while connecting. Its oldest part would give an offset that is too large."""
+        backlog: list[Captured] = []
+        for _ in range(_MAX_BACKLOG_POLLS):
+            items = self._poll()
+            if not items:
+                break
+            backlog += items
+        return backlog
+
     def _poll(self) -> list[Captured]:
         try:
-            items: list[Captured] = [
-                *self._next_events(),
-                *self._next_frame(),
-                *self._next_triggers(),
-                *self._next_imu(),
-            ]
-            if not items and not all(source.isRunning() for source in self._inputs):
-                raise CameraUnavailable(f"The connection to {self.name} was lost.")
+            return [*self._next_events(), *self._next_frame(), *self._next_triggers(), *self._next_imu()]
         except (RuntimeError, IndexError) as error:
             raise CameraUnavailable(f"The connection to {self.name} failed: {reason(error)}") from error
-        return items
 
     def _next_events(self) -> Iterator[Events | Progress]:
         batch = self._events.getNextEventBatch()
