@@ -7,8 +7,9 @@ from pathlib import Path
 
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.core.stream import Intrinsics, Item, Reset
-from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status
+from evcolor_ros.nodes.common.node import OK, EvcolorNode, Status
 from evcolor_ros.nodes.common.subscriber import StreamSubscriber
 from evcolor_ros.recordings.writers.rosbag import BagWriter, open_live_bag, require_bag_name
 
@@ -21,18 +22,22 @@ class RecorderSettings:
     """An .mcap file, or a name with no suffix for an SQLite bag folder. It must not exist."""
     other_camera: bool = False
     """Prefer a separate camera's frames."""
-    min_free_mb: int = 100
+    min_free_mb: int = ranged(100, 0, 10**9)
     """Recording stops with so little room left on the disk, while the bag can still be finished."""
 
+    def __post_init__(self) -> None:
+        require_ranges(self)
 
-class Recorder(EvcolorNode):
+
+class RecorderNode(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
         settings = self.declare(RecorderSettings)
         if settings.out is None:
             raise InputError("There is nowhere to record to. Set the parameter out to an .mcap file.")
-        require_bag_name(settings.out, overwrite=False)
-        self._out = settings.out
+        # What a crashed recorder left is kept, and its replacement goes on beside it.
+        self._out = _next_free_name(settings.out) if self.is_respawned else settings.out
+        require_bag_name(self._out, overwrite=False)
         self._min_free_mb = settings.min_free_mb
         self._message_count = 0
         self._bag: BagWriter | None = None
@@ -46,7 +51,7 @@ class Recorder(EvcolorNode):
             return self.waiting(f"Waiting: {waiting_for or 'nothing has arrived'}.")
         values = {"messages": self._message_count}
         if waiting_for:
-            return Status(WARN, f"Recording to {self._out}, without frames: {waiting_for}.", values)
+            return self.waiting(f"Recording to {self._out}, without frames: {waiting_for}.", values)
         return Status(OK, f"Recording to {self._out}.", values)
 
     def _record(self, item: Item) -> None:
@@ -79,3 +84,13 @@ class Recorder(EvcolorNode):
     def _finish(self) -> None:
         self._record(Reset())  # Sends the events of the unfinished window.
         self.get_logger().info(f"Recorded {self._message_count} messages to {self._out}.")
+
+
+def _next_free_name(path: Path) -> Path:
+    """For run.mcap, the first of run.mcap, run_2.mcap, run_3.mcap and so on that does not exist."""
+    candidate = path
+    number = 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_name(f"{path.stem}_{number}{path.suffix}")
+    return candidate
