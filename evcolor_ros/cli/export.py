@@ -1,3 +1,5 @@
+"""`evcolor export`."""
+
 from pathlib import Path
 
 from evcolor_ros.core.files.atomic import require_apart, require_free

@@ -7,17 +7,9 @@ from evcolor_ros.codecs.camera_info import encode_camera_info
 from evcolor_ros.codecs.event_cloud import encode_cloud
 from evcolor_ros.codecs.event_packet import encode_packet
 from evcolor_ros.codecs.image import encode_image
-from evcolor_ros.codecs.messages import (
-    CAMERA_INFO,
-    CLOUD,
-    EVENT_PACKET,
-    IMAGE,
-    TIME_REFERENCE,
-    Message,
-    build_time,
-    serialize,
-)
+from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, EVENT_PACKET, IMAGE, TIME_REFERENCE, Message
 from evcolor_ros.codecs.topic_names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
+from evcolor_ros.codecs.triggers import encode_trigger
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Reset, Trigger
 from evcolor_ros.core.time.reorder import Windows
 from evcolor_ros.core.time.schedule import Playhead
@@ -25,9 +17,9 @@ from evcolor_ros.core.units import SECOND, Nanoseconds
 
 EventFormat = Literal["cloud", "event_packet"]
 
-_WINDOW_RATE = 100
-_MAX_EVENTS = 40_000  # Best-effort subscribers lose messages above half a megabyte.
-_INFO_PERIOD = SECOND // 4
+_WINDOW_RATE = 100  # Hz. Each window of events is one message, unless it is too large.
+_MAX_EVENTS = 40_000  # In a message. Best-effort subscribers lose messages above half a megabyte.
+_INFO_PERIOD = SECOND // 4  # With no frames, camera_info is still sent this often, for the sensor's size.
 
 
 def picture_messages(frame: Frame, topic: str) -> Iterator[Message]:
@@ -49,17 +41,22 @@ class StreamEncoder:
         frame_id: str = "camera",
     ) -> None:
         self.event_type = CLOUD if event_format == "cloud" else EVENT_PACKET
-        self.size, self.intrinsics, self.other_camera = size, intrinsics, other_camera
-        self._frame_id, self._seq = frame_id, 0
-        self._windows, self._playhead = Windows(_WINDOW_RATE), Playhead()
-        self._progress: Nanoseconds | None = None
-        self._sent: Nanoseconds | None = None
-        self._described: Nanoseconds | None = None
+        self.size = size
+        self.intrinsics = intrinsics
+        self.other_camera = other_camera
+        self._frame_id = frame_id
+        self._seq = 0
+        self._playhead = Playhead()
+        self._windows = Windows(_WINDOW_RATE)
+        self._progress_t: Nanoseconds | None = None
+        self._last_window_end: Nanoseconds | None = None
+        self._last_info_t: Nanoseconds | None = None
 
     def frames_topic(self, size: tuple[int, int]) -> str:
         return OTHER_FRAMES if self.other_camera or size != self.size else OWN_FRAMES
 
     def encode(self, items: Iterable[Item]) -> Iterator[Message]:
+        """All the messages of a finite stream."""
         for item in items:
             yield from self.feed(item)
         yield from self.feed(Reset())
@@ -72,39 +69,50 @@ class StreamEncoder:
             self._playhead.jump()
 
     def _messages(self, item: Item) -> Iterator[Message]:
+        if isinstance(item, Progress):
+            self._progress_t = item.t
         if isinstance(item, Events | Progress):
-            self._progress = item.t if isinstance(item, Progress) else self._progress
             for end, events in self._windows.feed(item):
-                yield from self._window(events, end)
+                yield from self._window_messages(events, end)
         elif isinstance(item, Frame):
-            topic = self.frames_topic(item.size)
-            if topic == OWN_FRAMES:
-                self._frame_id, self.intrinsics, self._described = item.frame_id, item.intrinsics, item.t
-            yield from picture_messages(item, topic)
+            yield from self._frame_messages(item)
         elif isinstance(item, Trigger):
-            source = f"{'rising' if item.rising else 'falling'} {item.channel}"
-            raw = serialize(TIME_REFERENCE, item.t, self._frame_id, time_ref=build_time(item.t), source=source)
-            yield Message(TRIGGERS, TIME_REFERENCE, item.t, raw)
+            yield Message(TRIGGERS, TIME_REFERENCE, item.t, encode_trigger(item, self._frame_id))
         else:
-            yield from self._flush()
+            yield from self._end_window_early()
 
-    def _flush(self) -> Iterator[Message]:
-        """End the current window early, because the stream ends or jumps."""
-        if self._progress is not None and self._progress != self._sent:
-            yield from self._window(self._windows.take(self._progress), self._progress)
-        self._windows, self._progress, self._described = Windows(_WINDOW_RATE), None, None
+    def _frame_messages(self, frame: Frame) -> Iterator[Message]:
+        topic = self.frames_topic(frame.size)
+        if topic == OWN_FRAMES:
+            self._frame_id = frame.frame_id
+            self.intrinsics = frame.intrinsics
+            self._last_info_t = frame.t
+        yield from picture_messages(frame, topic)
 
-    def _window(self, events: Events, end: Nanoseconds) -> Iterator[Message]:
-        if self._described is None or end - self._described >= _INFO_PERIOD:
-            self._described = end
+    def _end_window_early(self) -> Iterator[Message]:
+        """The stream ends or jumps."""
+        end = self._progress_t
+        if end is not None and end != self._last_window_end:
+            yield from self._window_messages(self._windows.take(end), end)
+        self._windows = Windows(_WINDOW_RATE)
+        self._progress_t = None
+        self._last_info_t = None
+
+    def _window_messages(self, events: Events, end: Nanoseconds) -> Iterator[Message]:
+        if self._last_info_t is None or end - self._last_info_t >= _INFO_PERIOD:
+            self._last_info_t = end
             yield Message(INFO, CAMERA_INFO, end, encode_camera_info(self.size, end, self._frame_id, self.intrinsics))
-        while len(events) > _MAX_EVENTS and (cut := max(int(events.t[_MAX_EVENTS]) - 1, int(events.t[0]))) < end:
+        while len(events) > _MAX_EVENTS:
+            # A message holds all the events up to its stamp, so events with one stamp cannot be parted.
+            cut = max(int(events.t[_MAX_EVENTS]) - 1, int(events.t[0]))
+            if cut >= end:
+                break
             part, events = events.split(cut)
-            yield self._message(part, cut)
-        self._sent = end
-        yield self._message(events, end)
+            yield self._event_message(part, cut)
+        self._last_window_end = end
+        yield self._event_message(events, end)
 
-    def _message(self, events: Events, end: Nanoseconds) -> Message:
+    def _event_message(self, events: Events, end: Nanoseconds) -> Message:
         self._seq += 1
         if self.event_type == CLOUD:
             return Message(EVENTS, CLOUD, end, encode_cloud(events, end, self._frame_id))

@@ -12,7 +12,11 @@ from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import Nanoseconds
 
 _POINT = np.dtype([("x", "<u2"), ("y", "<u2"), ("age_ns", "<u4"), ("polarity", "u1")])
-_FIELDS = [("x", 0, 4), ("y", 2, 4), ("age_ns", 4, 6), ("polarity", 8, 2)]  # Name, offset, PointField type.
+# PointField's numbers for the types.
+_UINT8 = 2
+_UINT16 = 4
+_UINT32 = 6
+_FIELDS = [("x", 0, _UINT16), ("y", 2, _UINT16), ("age_ns", 4, _UINT32), ("polarity", 8, _UINT8)]  # With their offsets.
 
 
 def is_event_cloud(cloud: Any) -> bool:
@@ -29,7 +33,7 @@ def encode_cloud(events: Events, end: Nanoseconds, frame_id: str) -> bytes:
         frame_id,
         height=1,
         width=len(points),
-        fields=[build("sensor_msgs/msg/PointField", *field, 1) for field in _FIELDS],
+        fields=[build("sensor_msgs/msg/PointField", *field, count=1) for field in _FIELDS],
         is_bigendian=False,
         point_step=_POINT.itemsize,
         row_step=points.nbytes,
@@ -42,7 +46,8 @@ def decode_cloud(raw: bytes, ros1: bool) -> Packet:
     cloud = deserialize(raw, CLOUD, ros1)
     require(is_event_cloud(cloud), "this point cloud does not hold events (x, y, age_ns, polarity)")
     require(len(cloud.data) % _POINT.itemsize == 0, "an event cloud is damaged")
-    points, end = cloud.data.view(_POINT), stamp_of(cloud)
+    points = cloud.data.view(_POINT)
+    end = stamp_of(cloud)
     events = Events.empty(len(points))
     _unpack(points, end, *events.columns)
     return Packet(events, complete_until=end)
@@ -51,10 +56,16 @@ def decode_cloud(raw: bytes, ros1: bool) -> Packet:
 @kernel
 def _pack(t: NDArray, x: NDArray, y: NDArray, on: NDArray, end: Nanoseconds, points: NDArray) -> None:
     for i, point in enumerate(points):
-        point.x, point.y, point.age_ns, point.polarity = x[i], y[i], end - t[i], on[i]
+        point.x = x[i]
+        point.y = y[i]
+        point.age_ns = end - t[i]
+        point.polarity = on[i]
 
 
 @kernel
 def _unpack(points: NDArray, end: Nanoseconds, t: NDArray, x: NDArray, y: NDArray, on: NDArray) -> None:
     for i, point in enumerate(points):
-        t[i], x[i], y[i], on[i] = end - point.age_ns, point.x, point.y, point.polarity > 0
+        t[i] = end - point.age_ns
+        x[i] = point.x
+        y[i] = point.y
+        on[i] = point.polarity > 0

@@ -1,4 +1,7 @@
-"""Which topics of a bag or a live graph hold the events and the key-frames."""
+"""Which topics of a bag or a live graph hold the events and the key-frames.
+
+Throughout, `types` maps each topic to its message type.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -33,10 +36,11 @@ class Topics:
 
     @property
     def keyframes_info(self) -> str | None:
-        return self.keyframes and info_beside(_uncompressed(self.keyframes))
+        return info_beside(_base_topic(self.keyframes)) if self.keyframes else None
 
     @property
     def are_two_cameras(self) -> bool:
+        """By ROS's convention, the topics of one camera share a namespace."""
         return self.keyframes_info not in (None, self.events_info)
 
     @property
@@ -45,55 +49,63 @@ class Topics:
 
 
 def holds_events(msgtype: str, raw: bytes, ros1: bool) -> bool:
+    """Whether a message of one of the `EVENT_TYPES` holds events."""
     if msgtype == CLOUD:
         return is_event_cloud(deserialize(raw, CLOUD, ros1))
-    return msgtype not in EVENT_PACKETS or deserialize(raw, EVENT_PACKET, ros1).encoding != "trigger"
+    if msgtype in EVENT_PACKETS:
+        return bool(deserialize(raw, EVENT_PACKET, ros1).encoding != "trigger")
+    return True
 
 
 def event_topics(types: Mapping[str, str], probe: Callable[[str], bool]) -> Iterator[str]:
-    """`types` maps topics to message types. `probe` is asked about those of an uncertain type."""
-    return (t for t, kind in types.items() if kind in EVENT_TYPES and (kind not in UNCERTAIN_TYPES or probe(t)))
+    """`probe` is asked whether a topic of an uncertain type holds events."""
+    for topic, msgtype in types.items():
+        if msgtype in EVENT_TYPES and (msgtype not in UNCERTAIN_TYPES or probe(topic)):
+            yield topic
 
 
 def choose_events(types: Mapping[str, str], named: str | None, probe: Callable[[str], bool]) -> str:
+    """The topic that the user `named`, or else the only event topic, or the left one of a stereo pair."""
     if named:
-        return _named(types, named, (*EVENT_TYPES, IMAGE), "events")
-    found = list(event_topics(types, probe))
-    if not found:
+        return _find_named(types, named, (*EVENT_TYPES, IMAGE), "events")
+    candidates = list(event_topics(types, probe))
+    if not candidates:
         raise MissingTopic(f"there is no event topic among {_listed(types)}")
-    return _only(_prefer(found, _is_left), "event", "--events-topic, or events:= in a graph")
+    return _require_one(_prefer(candidates, _is_left), "event", "--events-topic, or events:= in a graph")
 
 
 def choose_keyframes(types: Mapping[str, str], events: str, named: str | None, other_camera: bool) -> str:
     """The event camera's own frames or, with `other_camera`, preferably those of another."""
     if named:
-        return _named(types, named, _IMAGE_TYPES, "images")
-    images = [topic for topic, kind in types.items() if kind in _IMAGE_TYPES and topic != events]
-    own = [topic for topic in images if dirname(_uncompressed(topic)) == dirname(events)]
-    found = _prefer(images, lambda topic: topic not in own) if other_camera else own
-    if not found:
+        return _find_named(types, named, _IMAGE_TYPES, "images")
+    images = [topic for topic, msgtype in types.items() if msgtype in _IMAGE_TYPES and topic != events]
+    own = [topic for topic in images if dirname(_base_topic(topic)) == dirname(events)]
+    candidates = _prefer(images, lambda topic: topic not in own) if other_camera else own
+    if not candidates:
         others = f". {_listed(images)} may be another camera's, which needs a registration" if images else ""
         raise MissingTopic(f"there is no image topic beside {events}{others}")
-    found = _prefer(found, _is_left)
-    found = _prefer(found, lambda topic: basename(_uncompressed(topic)) == "image_color")
-    found = _prefer(found, lambda topic: basename(_uncompressed(topic)) == "image_raw")
-    found = [topic for topic in found if topic == _uncompressed(topic) or _uncompressed(topic) not in found]
-    return _only(found, "image", "--keyframes-topic, or keyframes:= in a graph")
+    candidates = _prefer(candidates, _is_left)
+    candidates = _prefer(candidates, lambda topic: basename(_base_topic(topic)) == "image_color")
+    candidates = _prefer(candidates, lambda topic: basename(_base_topic(topic)) == "image_raw")
+    compressed_copies = {f"{topic}/compressed" for topic in candidates}
+    candidates = [topic for topic in candidates if topic not in compressed_copies]
+    return _require_one(candidates, "image", "--keyframes-topic, or keyframes:= in a graph")
 
 
-def _named(types: Mapping[str, str], name: str, accepted: tuple[str, ...], content: str) -> str:
+def _find_named(types: Mapping[str, str], name: str, accepted_types: tuple[str, ...], content: str) -> str:
     topic = next((topic for topic in types if topic.strip("/") == name.strip("/")), None)
     if topic is None:
         raise MissingTopic(f"there is no topic {name} among {_listed(types)}")
-    require(types[topic] in accepted, f"{topic} holds {types[topic]}, not {content}")
+    require(types[topic] in accepted_types, f"{topic} holds {types[topic]}, not {content}")
     return topic
 
 
-def _prefer(topics: list[str], wanted: Callable[[str], bool]) -> list[str]:
-    return list(filter(wanted, topics)) or topics
+def _prefer(topics: list[str], is_preferred: Callable[[str], bool]) -> list[str]:
+    """The preferred topics, or all of them if there are none."""
+    return [topic for topic in topics if is_preferred(topic)] or topics
 
 
-def _only(topics: list[str], kind: str, option: str) -> str:
+def _require_one(topics: list[str], kind: str, option: str) -> str:
     require(len(topics) == 1, f"there are {len(topics)} {kind} topics: {_listed(topics)}. Choose one with {option}")
     return topics[0]
 
@@ -102,7 +114,8 @@ def _is_left(topic: str) -> bool:
     return "left" in topic.replace("_", "/").split("/")
 
 
-def _uncompressed(topic: str) -> str:
+def _base_topic(topic: str) -> str:
+    """image_transport's word for a topic without the name of its transport."""
     return topic.removesuffix("/compressed")
 
 

@@ -10,10 +10,12 @@ class InputError(ValueError):
 
 
 def require(condition: object, message: str) -> None:
+    """Raise an `InputError` unless `condition` holds."""
     if not condition:
         raise InputError(message)
 
 
+# For the modules whose package has another name, and those that an extra of setup.py brings.
 _PIP_NAMES = {"cv2": "opencv-python-headless", "serial": "pyserial", "yaml": "pyyaml"}
 _EXTRAS = {
     "camera": ("dv_processing",),

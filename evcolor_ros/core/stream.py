@@ -11,9 +11,13 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.units import Nanoseconds
 
 Image = NDArray[np.uint8]
+"""Grey, of shape (height, width), or RGB, of shape (height, width, 3)."""
 Floats = NDArray[np.float32]
 
 MAX_SIDE = 4096
+"""The largest width or height of a sensor, in pixels."""
+
+_ITEM_OVERHEAD_BYTES = 200  # Roughly what Python needs for an item, besides its arrays.
 
 
 def require_size(width: int, height: int) -> None:
@@ -55,6 +59,7 @@ class Events:
             raise InputError("Events need t, x, y and polarity as flat arrays of one length.")
         if t.size and t.dtype.kind not in "iu":
             raise InputError(f"Event times must be integer nanoseconds, not {t.dtype}.")
+        # A frozen dataclass can only be changed in this way.
         object.__setattr__(self, "t", np.ascontiguousarray(t, np.int64))
         object.__setattr__(self, "x", np.ascontiguousarray(x, np.uint16))
         object.__setattr__(self, "y", np.ascontiguousarray(y, np.uint16))
@@ -62,15 +67,25 @@ class Events:
 
     @classmethod
     def empty(cls, count: int) -> "Events":
-        """Room for so many events, not yet filled."""
-        return cls(*(np.empty(count, kind) for kind in (np.int64, np.uint16, np.uint16, bool)))  # type: ignore[arg-type]
+        """Room for `count` events, not yet filled."""
+        return cls(
+            t=np.empty(count, np.int64),
+            x=np.empty(count, np.uint16),
+            y=np.empty(count, np.uint16),
+            polarity=np.empty(count, bool),
+        )
 
     @classmethod
     def join(cls, packets: Sequence["Events"]) -> "Events":
         """A copy of the packets, end to end."""
         if not packets:
             return cls.empty(0)
-        return cls(*map(np.concatenate, zip(*(packet.columns for packet in packets), strict=True)))
+        return cls(
+            t=np.concatenate([packet.t for packet in packets]),
+            x=np.concatenate([packet.x for packet in packets]),
+            y=np.concatenate([packet.y for packet in packets]),
+            polarity=np.concatenate([packet.polarity for packet in packets]),
+        )
 
     @property
     def columns(self) -> tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.bool_]]:
@@ -83,7 +98,10 @@ class Events:
         return Events(self.t[index], self.x[index], self.y[index], self.polarity[index])
 
     def in_order(self) -> "Events":
-        return self[np.argsort(self.t, kind="stable")] if np.any(self.t[1:] < self.t[:-1]) else self
+        """The events sorted by time. Those with one stamp keep their order."""
+        if np.any(self.t[1:] < self.t[:-1]):
+            return self[np.argsort(self.t, kind="stable")]
+        return self
 
     def split(self, t: Nanoseconds) -> tuple["Events", "Events"]:
         """Of events in time order, those up to and including `t`, and the rest."""
@@ -93,7 +111,11 @@ class Events:
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """A camera's calibration, in the terms of sensor_msgs/CameraInfo. All zeros mean uncalibrated."""
+    """A camera's calibration, in the terms of sensor_msgs/CameraInfo. All zeros mean uncalibrated.
+
+    `d` holds the distortion coefficients. `k`, `r` and `p` are the camera, rectification and projection matrices, row
+    by row, for the image as it is delivered: after any binning and cropping.
+    """
 
     distortion_model: str = ""
     d: tuple[float, ...] = ()
@@ -115,7 +137,7 @@ class Intrinsics:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A picture, HxW grey or HxWx3 RGB, stamped with the middle of its exposure."""
+    """An image, stamped with the middle of its exposure."""
 
     t: Nanoseconds
     image: Image
@@ -126,6 +148,7 @@ class Frame:
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and height."""
         return self.image.shape[1], self.image.shape[0]
 
 
@@ -154,5 +177,9 @@ Item = Events | Frame | Trigger | Progress | Reset
 
 
 def bytes_of(item: Item) -> int:
-    arrays = item.columns if isinstance(item, Events) else (item.image,) if isinstance(item, Frame) else ()
-    return 200 + sum(array.nbytes for array in arrays)
+    """About how much memory `item` takes."""
+    if isinstance(item, Events):
+        return _ITEM_OVERHEAD_BYTES + sum(column.nbytes for column in item.columns)
+    if isinstance(item, Frame):
+        return _ITEM_OVERHEAD_BYTES + item.image.nbytes
+    return _ITEM_OVERHEAD_BYTES

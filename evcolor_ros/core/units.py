@@ -1,4 +1,4 @@
-"""Time is integer nanoseconds. Importing this is quick."""
+"""Time is integer nanoseconds."""
 
 Nanoseconds = int
 

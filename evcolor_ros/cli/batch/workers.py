@@ -27,10 +27,10 @@ def cluster_workers(address: str) -> Iterator[Executor]:
 
 @contextmanager
 def local_workers(wanted: int, tasks: int) -> Iterator[Executor]:
-    """So many as `wanted`, or with 0 one for each core."""
+    """`wanted` processes, or with 0 one for each core, but no more than there are `tasks`."""
     cores = len(os.sched_getaffinity(0))
     count = max(min(wanted or cores, tasks), 1)
-    workers = _Workers(count, threads=max(cores // count, 1))
+    workers = _IsolatedProcesses(count, threads=max(cores // count, 1))
     try:
         yield workers
     except KeyboardInterrupt:
@@ -42,15 +42,18 @@ def local_workers(wanted: int, tasks: int) -> Iterator[Executor]:
         workers.shutdown(cancel_futures=True)
 
 
-class _Workers(ThreadPoolExecutor):
-    """Each process is a pool of its own. In a shared one, a file that crashed its process would fail all the rest."""
+class _IsolatedProcesses(ThreadPoolExecutor):
+    """Threads that each hand their job to a pool of one process.
+
+    In a shared process pool, a recording that crashed its process would fail all the others too.
+    """
 
     def __init__(self, count: int, threads: int) -> None:
         super().__init__(count)
         self._threads_each = threads
         self._free: queue.SimpleQueue[Executor] = queue.SimpleQueue()
         for _ in range(count):
-            self._free.put(self._process())
+            self._free.put(self._new_process())
 
     def submit(self, job: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
         return super().submit(self._run, job, *arguments)
@@ -60,15 +63,16 @@ class _Workers(ThreadPoolExecutor):
         try:
             return process.submit(job, *arguments).result()
         except BrokenProcessPool as error:
-            process = self._process()
+            process = self._new_process()
             raise InputError("its process crashed or was killed, perhaps for lack of memory.") from error
         finally:
             self._free.put(process)
 
-    def _process(self) -> Executor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (self._threads_each,))
+    def _new_process(self) -> Executor:
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(1, context, initializer=_set_up_process, initargs=(self._threads_each,))
 
 
-def _start(threads: int) -> None:
+def _set_up_process(threads: int) -> None:
     keep_freed_memory()
     os.environ |= {"OMP_NUM_THREADS": str(threads), "TQDM_DISABLE": "1"}

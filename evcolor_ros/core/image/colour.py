@@ -1,4 +1,4 @@
-"""sRGB, and the chart whose colours everyone knows."""
+"""sRGB, luma and the ColorChecker chart."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from evcolor_ros.core.stream import Image
 
 BLACK_LEVEL = 0.05
-"""Added to a picture, from 0 to 1, before its logarithm is taken."""
+"""Added to an image, on a scale of 0 to 1, before its logarithm is taken."""
 
 LUMA_RED = np.float32(0.299)
 LUMA_GREEN = np.float32(0.587)
@@ -33,22 +33,30 @@ def luma(red: Any, green: Any, blue: Any) -> Any:
 
 
 def to_linear(srgb: NDArray[Any]) -> NDArray[np.float32]:
-    """Both run from 0 to 1, and on beyond white."""
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.abs(srgb) + 0.055) / 1.055) ** 2.4).astype(np.float32)
+    """The transfer function of IEC 61966-2-1. Both scales have white at 1, and go on beyond it."""
+    curve = ((np.abs(srgb) + 0.055) / 1.055) ** 2.4
+    return np.where(srgb <= 0.04045, srgb / 12.92, curve).astype(np.float32)
 
 
 def to_srgb(linear: NDArray[Any]) -> NDArray[np.float32]:
-    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * np.abs(linear) ** (1 / 2.4) - 0.055).astype(np.float32)
+    """The inverse of `to_linear`."""
+    curve = 1.055 * np.abs(linear) ** (1 / 2.4) - 0.055
+    return np.where(linear <= 0.0031308, linear * 12.92, curve).astype(np.float32)
 
 
 def to_bytes(srgb: NDArray[Any]) -> Image:
+    """From a scale of 0 to 1, rounded and clipped."""
     return (srgb * 255 + 0.5).clip(0, 255).astype(np.uint8)
 
 
 def chart(patches: NDArray[Any], frame: Any, side: int = 40) -> NDArray[Any]:
-    """A picture of rows of patches, each `side` pixels with its share of the `frame` between them."""
-    gap = side // 14
+    """An image of a colour chart. `patches` has shape (rows, columns, 3), and `frame` is the colour between them.
+
+    Each patch takes `side` pixels, with its share of the frame.
+    """
+    gap = side // 14  # On each side of a patch, in about the ColorChecker's proportion.
     inside = (np.arange(side) >= gap) & (np.arange(side) < side - gap)
-    rows, columns = (np.tile(inside, count) for count in patches.shape[:2])
+    rows = np.tile(inside, patches.shape[0])
+    columns = np.tile(inside, patches.shape[1])
     filled = patches.repeat(side, axis=0).repeat(side, axis=1)
     return np.where((rows[:, None] & columns)[..., None], filled, frame).astype(patches.dtype)

@@ -1,4 +1,4 @@
-"""How close a picture is to the true one."""
+"""How close an image is to the true one."""
 
 import math
 from collections.abc import Iterable
@@ -10,8 +10,9 @@ from evcolor_ros.core.stream import Image, as_rgb
 
 
 def squared_error(shown: Image, true: Image) -> float:
-    shown, true = as_rgb(shown), as_rgb(true)
-    return cv2.norm(shown, true, cv2.NORM_L2SQR) / shown.size / 255**2
+    """The mean squared error, with black at 0 and white at 1."""
+    shown = as_rgb(shown)
+    return cv2.norm(shown, as_rgb(true), cv2.NORM_L2SQR) / shown.size / 255**2
 
 
 def psnr(squared_errors: Iterable[float]) -> float:

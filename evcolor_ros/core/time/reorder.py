@@ -11,22 +11,24 @@ from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, Trigge
 from evcolor_ros.core.time.schedule import Ticks
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
-PATIENCE = 3 * SECOND
+MAX_STORAGE_LAG = 3 * SECOND
 """How far apart a file may store the events and the frames of one instant."""
 
-_SLICE = 50 * MILLISECOND
-_NEVER = 2**63 - 1
-_BURST_BYTES, _BURST_ITEMS = 12_000_000, 200
+_MAX_PROGRESS_STEP = 50 * MILLISECOND  # Events are released in steps no longer than this.
+_END_OF_TIME = 2**63 - 1
+# A burst is long enough to keep each stage's code in the CPU's caches, and short enough to keep its data there.
+_BURST_BYTES = 12_000_000
+_BURST_ITEMS = 200
 
-Some = TypeVar("Some", bound=Item)
+SomeItem = TypeVar("SomeItem", bound=Item)
 
 
-class Backlog:
+class StampQueue:
     """Items waiting for their time. Packets must each be in order, but may overlap."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[Nanoseconds, int, Events | Frame | Trigger]] = []
-        self._arrivals = itertools.count()
+        self._arrivals = itertools.count()  # Items with one stamp leave in the order they came.
 
     @property
     def earliest(self) -> Nanoseconds | None:
@@ -39,7 +41,7 @@ class Backlog:
             heapq.heappush(self._heap, (int(item.t[0]), next(self._arrivals), item))
 
     def take(self, t: Nanoseconds) -> Iterator[Events | Frame | Trigger]:
-        """Remove and yield all that is stamped up to `t`."""
+        """Remove and yield all that is stamped up to `t`. A packet that spans `t` is cut there."""
         while self._heap and self._heap[0][0] <= t:
             _, arrival, item = heapq.heappop(self._heap)
             if isinstance(item, Events) and item.t[-1] > t:
@@ -50,66 +52,76 @@ class Backlog:
 
 def in_stamp_order(items: Iterable[Item]) -> Iterator[Item]:
     """Merge events and frames by stamp, so that `Progress(t)` also follows every frame up to `t`."""
-    merge = _Merge()
+    merger = _Merger()
     for item in items:
         if isinstance(item, Reset):
-            yield from merge.release(patience=0)
+            yield from merger.release(max_lag=0)
             yield item
-            merge = _Merge()
+            merger = _Merger()
         else:
-            merge.put(item)
-            yield from merge.release(PATIENCE)
-    yield from merge.release(patience=0)
-    yield from merge.leftovers()
+            merger.put(item)
+            yield from merger.release(MAX_STORAGE_LAG)
+    yield from merger.release(max_lag=0)
+    yield from merger.late_triggers()
 
 
-class _Merge:
+class _Merger:
+    """Merges a stream that has no Reset in it."""
+
     def __init__(self) -> None:
-        self._events, self._marks = Backlog(), Backlog()
-        self._reached: dict[type, Nanoseconds] = {}
-        self._released = _NEVER
-        self._begun = False
+        self._events = StampQueue()
+        self._frames_and_triggers = StampQueue()
+        self._reached: dict[type, Nanoseconds] = {}  # The latest stamp of a Frame, and of a Progress.
+        self._released_until = _END_OF_TIME
+        self._has_released = False
 
     def put(self, item: Events | Frame | Trigger | Progress) -> None:
-        if not self._begun:
-            self._released = min(self._released, int(np.min(item.t, initial=_NEVER)) - 1)
-        if not isinstance(item, Progress):
-            (self._events if isinstance(item, Events) else self._marks).put(item)
+        if not self._has_released:
+            first_t = int(np.min(item.t, initial=_END_OF_TIME))
+            self._released_until = min(self._released_until, first_t - 1)
+        if isinstance(item, Events):
+            self._events.put(item)
+        elif isinstance(item, Frame | Trigger):
+            self._frames_and_triggers.put(item)
         if isinstance(item, Frame | Progress):
             self._reached[type(item)] = max(item.t, self._reached.get(type(item), item.t))
 
-    def release(self, patience: Nanoseconds) -> Iterator[Item]:
+    def release(self, max_lag: Nanoseconds) -> Iterator[Item]:
+        """Yield what both the events and the frames have passed, or either of them has passed by `max_lag`."""
         if not self._reached:
             return
-        until = max(self._reached.values()) - patience
-        if len(self._reached) == 2:
+        until = max(self._reached.values()) - max_lag
+        if Frame in self._reached and Progress in self._reached:
             until = max(until, min(self._reached.values()))
-        for mark in self._marks.take(until):
-            assert not isinstance(mark, Events)
-            yield from self._advance(mark.t - 1)
-            yield mark
-        yield from self._advance(until)
+        for item in self._frames_and_triggers.take(until):
+            assert not isinstance(item, Events)
+            yield from self._release_events(item.t - 1)
+            yield item
+        yield from self._release_events(until)
 
-    def leftovers(self) -> Iterator[Item]:
-        yield from self._marks.take(_NEVER)
+    def late_triggers(self) -> Iterator[Item]:
+        """Those after the last event and frame."""
+        yield from self._frames_and_triggers.take(_END_OF_TIME)
 
-    def _advance(self, until: Nanoseconds) -> Iterator[Item]:
-        while self._released < until:
-            self._begun, self._released = True, min(self._released + _SLICE, until)
-            yield from self._events.take(self._released)
-            yield Progress(self._released)
+    def _release_events(self, until: Nanoseconds) -> Iterator[Item]:
+        while self._released_until < until:
+            self._has_released = True
+            self._released_until = min(self._released_until + _MAX_PROGRESS_STEP, until)
+            yield from self._events.take(self._released_until)
+            yield Progress(self._released_until)
 
 
-def in_bursts(items: Iterable[Some]) -> Iterator[Some]:
+def in_bursts(items: Iterable[SomeItem]) -> Iterator[SomeItem]:
     """The same items, drawn many at a time. Stages that take turns item by item drive each other out of the caches."""
-    burst: list[Some] = []
+    burst: list[SomeItem] = []
     size = 0
     for item in items:
         burst.append(item)
         size += bytes_of(item)
         if size >= _BURST_BYTES or len(burst) == _BURST_ITEMS:
             yield from burst
-            burst, size = [], 0
+            burst = []
+            size = 0
     yield from burst
 
 
@@ -117,7 +129,8 @@ class Windows:
     """Cuts events into the windows that end at the multiples of 1/rate."""
 
     def __init__(self, rate: float) -> None:
-        self._ticks, self._events = Ticks(rate), Backlog()
+        self._ticks = Ticks(rate)
+        self._events = StampQueue()
 
     def feed(self, item: Events | Progress) -> Iterator[tuple[Nanoseconds, Events]]:
         """Yield the end and the events of each window that `item` completes."""
@@ -132,4 +145,5 @@ class Windows:
 
     def take(self, t: Nanoseconds) -> Events:
         """The waiting events up to `t`, whether or not a window ends there."""
-        return Events.join([packet for packet in self._events.take(t) if isinstance(packet, Events)]).in_order()
+        packets = [packet for packet in self._events.take(t) if isinstance(packet, Events)]
+        return Events.join(packets).in_order()

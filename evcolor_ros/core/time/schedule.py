@@ -8,7 +8,8 @@ from fractions import Fraction
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.units import SECOND, Nanoseconds
 
-MIN_RATE, MAX_RATE = 0.001, 10_000
+MIN_RATE = 0.001  # Hz
+MAX_RATE = 10_000  # Hz
 
 
 def require_rate(rate: float) -> None:
@@ -21,7 +22,7 @@ class Ticks:
     def __init__(self, rate: float) -> None:
         require_rate(rate)
         self._period = SECOND / Fraction(str(rate))  # Exact: floats resolve only 0.2 µs at today's epoch.
-        self._index: int | None = None
+        self._index: int | None = None  # The next tick, in periods since time zero.
 
     @property
     def started(self) -> bool:
@@ -32,7 +33,11 @@ class Ticks:
         self._index = math.ceil(t / self._period)
 
     def due(self, t: Nanoseconds) -> Iterator[Nanoseconds]:
-        while self._index is not None and (tick := math.floor(self._index * self._period)) <= t:
+        """The ticks up to `t` that have not been given yet. There are none before `start`."""
+        while self._index is not None:
+            tick = math.floor(self._index * self._period)
+            if tick > t:
+                return
             self._index += 1
             yield tick
 
@@ -57,6 +62,7 @@ class Playhead:
         self._jumped = False
 
     def jump(self) -> None:
+        """The next stamp does not continue the last."""
         self._jumped = True
 
     def after(self, stamp: Nanoseconds, period: Nanoseconds) -> Nanoseconds:
@@ -70,5 +76,6 @@ class Playhead:
         if self._jumped and self._now is not None:
             self._shift = self._now + 1 - stamp
         self._jumped = False
-        self._now = stamp + self._shift if self._now is None else max(self._now, stamp + self._shift)
+        shifted = stamp + self._shift
+        self._now = shifted if self._now is None else max(self._now, shifted)
         return self._now
