@@ -38,14 +38,16 @@ setup(
         "aedat>=2.1; python_version >= '3.11'",
         "faery>=0.7; python_version >= '3.11'",
         "av>=14.1",
+        "backports.zstd; python_version < '3.14'",
         "h5py>=3.6",
         "hdf5plugin>=4",
         "llvmlite",
+        "lz4>=3",
         "numba>=0.56,!=0.58.0",  # That one claims to work with NumPy 1.21, and does not.
         "numpy>=1.21",
         "pyserial>=3.5",
         "pyyaml>=5.4",
-        "rosbags>=0.11.9",
+        "rosbags>=0.11.9,<0.12",  # Bounded, because the MCAP reader is reached past its public interface.
         "safetensors>=0.4",
         "scipy>=1.8",
         "torch>=2.13",

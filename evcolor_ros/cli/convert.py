@@ -42,7 +42,7 @@ def _write(source: "Recording", out: Path, overwrite: bool) -> None:
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.recordings.writers.rosbag import write_recording
 
-    write_recording(source, with_progress(source, source.reader.duration), out, overwrite)
+    write_recording(source, with_progress(source, source.duration), out, overwrite)
     print(f"Wrote {out}")
-    if source.reader.uncopied:
-        print(f"Left out, as ROS 2 has no standard type for them: {', '.join(source.reader.uncopied)}")
+    if source.unplayable_topics():
+        print(f"Left out, as ROS 2 has no standard type for them: {', '.join(source.unplayable_topics())}")

@@ -59,7 +59,7 @@ def _evaluate_one(
         simulation=replace(simulation, failure=None),  # The evaluation needs the unspoiled frames too.
         **asdict(reading),
     )
-    result = run_evaluation(source, evaluation, simulation, partial(with_progress, duration=source.reader.duration))
+    result = run_evaluation(source, evaluation, simulation, partial(with_progress, duration=source.duration))
     lines = _describe(recording, result.summary)
     if out:
         with atomic_output(out, overwrite, is_report_file) as draft:

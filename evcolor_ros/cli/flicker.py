@@ -86,7 +86,7 @@ def reconstruct(
         from evcolor_ros.flicker.reconstructor import Reconstructor
 
         reconstructor = Reconstructor(*source.size, calibration)
-        for picture in reconstructor.run(with_progress(source, source.reader.duration)):
+        for picture in reconstructor.run(with_progress(source, source.duration)):
             write(Frame(picture.t, picture.image, intrinsics=source.reader.intrinsics))
         frames = reconstructor.counts.pop("frames", 0)
         require(frames, f"{recording} gives no picture. {reconstructor.last_refusal}")

@@ -39,7 +39,7 @@ def register(
     frame = source.first_frame(registered=True)
     event_lens = load_lens(events_lens, source.size) if events_lens else source.reader.intrinsics
     frame_lens = load_lens(frames_lens, frame.size) if frames_lens else None
-    items = with_progress(source, source.reader.duration)
+    items = with_progress(source, source.duration)
     registration = refine.register(items, Camera(source.size, event_lens), frame_lens)
     reprojector = Reprojector(registration)
     registration.save(out, overwrite)

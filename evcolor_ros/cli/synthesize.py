@@ -60,7 +60,7 @@ def _one(
         from evcolor_ros.synthesis.pipeline import Pipeline  # Last, so that bad input need not wait for torch.
 
         pipeline = Pipeline(source.size, synthesis)
-        shots = pipeline.run(with_progress(in_bursts(source), source.reader.duration), times)
+        shots = pipeline.run(with_progress(in_bursts(source), source.duration), times)
         events = pipeline.synthesizer.recent_events
         for frame in in_bursts(shot.side_by_side(events(shot.t)) if side_by_side else shot.frame for shot in shots):
             write(frame)

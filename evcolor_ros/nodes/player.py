@@ -55,7 +55,7 @@ class Player(EvcolorNode):
         return Status(WARN if damage else OK, f"{self._doing} {damage or ''}".strip(), {"passes": self._passes})
 
     def _items(self) -> Iterator[Item]:
-        for one_pass in self._recording.again_and_again() if self._settings.loop else [self._recording]:
+        for one_pass in self._recording.loop() if self._settings.loop else [self._recording]:
             yield from one_pass
             self._passes += 1
             yield Reset()

@@ -70,7 +70,7 @@ def test_dsec_sequence(tmp_path, refusal):
         cv2.imwrite(str(tmp_path / f"images/left/rectified/{index:06d}.png"), picture[..., ::-1])
     (tmp_path / "images/timestamps.txt").write_text(f"{EPOCH // 1000}\n{EPOCH // 1000 + 20_000}\n")
     assert_holds(tmp_path, events, [EPOCH, EPOCH + 20 * MS], colour)
-    assert "evcolor register" in refusal("synthesize", tmp_path, "--out", tmp_path / "out.mp4")
+    assert "evcolor register" in refusal("synthesize", tmp_path, "--out", tmp_path.with_suffix(".mp4"))
 
 
 @pytest.mark.parametrize(("header", "size"), [("% geometry 1280x720\n", (1280, 720)), ("", (640, 480))])

@@ -17,7 +17,7 @@ from evcolor_ros.core.accumulation import net_events
 from evcolor_ros.core.time.jump_detector import Timeline
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
-from evcolor_ros.recordings.readers.truncated_bag import Salvage
+from evcolor_ros.recordings.readers.bag_files.bag import Bag
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import bin_edges
 from support.streams import EPOCH, IMAGE, Drive, image_message
@@ -43,7 +43,7 @@ def through_the_kernels(decode, ros1, raw):
 
 def salvage(folder, raw):
     (folder / "cut").write_bytes(raw)
-    Salvage(folder / "cut")
+    Bag(folder / "cut")
 
 
 def main(rounds, seed=0):

@@ -1,9 +1,11 @@
-"""What a file format must provide, and the parts that several formats share."""
+"""What the reader of a file format provides."""
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,83 +13,105 @@ from numpy.typing import NDArray
 from evcolor_ros.codecs.image import decode_picture
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.codecs.topic_selection import Topics
-from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Image, Intrinsics, Item, Reset
+from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.recordings.readers.files import File
 
-PACKET_EVENTS = 200_000
-_SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (320, 320), (640, 480), (1280, 720))
+PACKET_EVENTS = 100_000
+"""How many events to read at a time. Their arrays then stay in the processor's cache."""
+
+EARLIEST = -(2**62)
+LATEST = 2**62
 
 
 class Reader(ABC):
+    """A format needs `format`, `size` and `__iter__`. It overrides the rest where its files hold more."""
+
     format: str
     size: tuple[int, int]
     """The event sensor's width and height."""
     simulated = False
     duration: Nanoseconds | None = None
+    """If it is known without reading the file."""
     intrinsics = Intrinsics()
     """The event camera's."""
-    topics: Topics | None = None
     why_no_frames: str | None = None
     damage: str | None = None
     """What could not be read, once that is known."""
-    uncopied: tuple[str, ...] = ()
-    """The topics that neither the stream nor `other_messages` carries."""
+
+    topics: Topics | None = None
+    """Where in a bag the events and the frames are."""
+    stream_topics: tuple[str, ...] = ()
+    """Every topic that goes into the stream, camera_info included."""
+    other_topics: Mapping[str, str] = MappingProxyType({})
+    """The remaining topics that have a standard ROS 2 type, with that type."""
+    unplayable_topics: tuple[str, ...] = ()
+    """The remaining topics that have none."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Item]:
         """The items in file order, from the beginning."""
+
+    def read_from(self, t: Nanoseconds) -> Iterator[Item]:
+        """The items from the stamp `t` on, and any number of earlier ones.
+
+        A format with an index skips ahead, but only if its clock runs unbroken up to `t`.
+        """
+        return iter(self)
+
+    def start_time(self) -> Nanoseconds:
+        """The first stamp, which `start_offset` counts from."""
+        first_frame = None
+        for item in self:
+            if isinstance(item, Frame) and first_frame is None:
+                first_frame = item.t
+            elif isinstance(item, Events) and len(item):
+                return earlier_start(int(item.t[0]), first_frame)
+        raise InputError("there are no events in it")
+
+    def frames_only(self) -> Iterator[Frame | Reset]:
+        return (item for item in self if isinstance(item, Frame | Reset))
+
+    @property
+    def right_camera(self) -> "Reader | None":
+        """The second camera of a stereo recording."""
+        return None
+
+    def other_messages(
+        self, topics: Collection[str], start: Nanoseconds = EARLIEST, end: Nanoseconds = LATEST
+    ) -> Iterator[Message]:
+        """The messages of some of `other_topics` that are stamped from `start` to before `end`."""
+        return iter(())
+
+    def read_blocks(self, path: Path, position: int, record: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+        """The records of one size that fill a file from `position` on, a packet's worth at a time."""
+        with path.open("rb") as file:
+            file.seek(position)
+            for data in iter(lambda: file.read(PACKET_EVENTS * record.itemsize), b""):
+                count, spare_bytes = divmod(len(data), record.itemsize)
+                if spare_bytes:
+                    self.note_damage(path.name, "in its last record")
+                if count:
+                    yield np.frombuffer(data, record, count)
 
     def note_damage(self, name: str, where: str) -> None:
         if self.damage is None:
             self.damage = f"{name} is cut short or damaged {where}. What follows could not be read."
             logging.getLogger(__name__).warning(self.damage)
 
-    def frames_only(self) -> Iterator[Frame | Reset]:
-        return (item for item in self if isinstance(item, Frame | Reset))
 
-    def other_messages(self) -> Iterator[Message]:
-        """What else the file holds, as standard ROS 2 messages on the event clock."""
-        return iter(())
-
-
-def interleaved(packets: Iterable[Events], frames: Iterable[Frame]) -> Iterator[Events | Frame]:
-    """Merge events and frames that a format stores apart."""
-    waiting = iter(frames)
-    frame = next(waiting, None)
-    for packet in filter(len, packets):
-        while frame is not None and len(packet) and frame.t < packet.t[-1]:
-            before, packet = packet.split(frame.t)
-            yield from (before, frame) if len(before) else (frame,)
-            frame = next(waiting, None)
-        yield packet
-    if frame is not None:
-        yield frame
-        yield from waiting
+def earlier_start(first_event: Nanoseconds, first_frame: Nanoseconds | None) -> Nanoseconds:
+    """The earlier of the two stamps, unless the frame's is a stray."""
+    if first_frame is not None and 0 < first_event - first_frame <= MAX_GAP:
+        return first_frame
+    return first_event
 
 
-def to_nanoseconds(times: NDArray[np.generic], unit: Nanoseconds) -> NDArray[np.int64]:
-    """Rounded to the microsecond: sensors count no finer, and a float cannot at today's epoch."""
-    microseconds = np.rint(np.multiply(times, unit / 1000, dtype=np.float64))
-    require(np.all(np.abs(microseconds) < 2**52), "some of its times are out of range")
-    return np.multiply(microseconds.astype(np.int64), 1000)
-
-
-def mid_exposure(opened_us: int, closed_us: int, otherwise_us: int) -> Nanoseconds:
-    """The middle of a frame's exposure, if the file recorded it."""
-    return (opened_us + closed_us) * 500 if 0 < opened_us <= closed_us else otherwise_us * 1000
-
-
-def smallest_sensor(packets: Iterable[Events]) -> tuple[int, int]:
-    """For a file that gives no size: the smallest common sensor that all its events fit on."""
-    width = height = 1
-    for packet in filter(len, packets):
-        width, height = max(width, int(packet.x.max()) + 1), max(height, int(packet.y.max()) + 1)
-    return next(((w, h) for w, h in _SENSORS if width <= w and height <= h), (width, height))
-
-
-def read_picture(path: Path) -> Image:
+def read_picture(file: File, depth: BitDepth | None = None) -> Image:
     try:
-        return decode_picture(np.fromfile(path, np.uint8))
+        return decode_picture(np.frombuffer(file.read_bytes(), np.uint8), depth)
     except InputError as error:
-        raise InputError(f"{path.name} is not a readable picture") from error
+        raise InputError(f"{file.name} is not a readable picture") from error

@@ -1,45 +1,47 @@
 """DDD17 and DDD20 as recorded: libcaer packets in the rows of an HDF5 table."""
 
-import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
-from evcolor_ros.codecs.event_packet import decode_libcaer
-from evcolor_ros.core.stream import Frame, Item
-from evcolor_ros.recordings.readers.base import Reader, mid_exposure
+from evcolor_ros.core.stream import Events, Item
+from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.recordings.readers.base import Reader
+from evcolor_ros.recordings.readers.libcaer import HEADER, PacketHeader, decode_packet, frame_depth
+from evcolor_ros.recordings.readers.timestamps import MICROSECOND
+from evcolor_ros.recordings.settings import ReaderOptions
 
-_POLARITY, _FRAME = 1, 2
-_HEADER = struct.Struct("<hhiiiiii")
-_FRAME_HEAD = struct.Struct("<9i")
-_ROWS = 256
+_ROWS_PER_READ = 256
+_SEEK_MARGIN = 2 * SECOND  # The host's clock, which indexes the rows, drifts from the camera's.
 
 
 class DddReader(Reader):
     format = "DDD17/DDD20"
     size = (346, 260)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, file: h5py.File, options: ReaderOptions) -> None:
+        self._file = file
+        self._bit_depth = options.bit_depth
 
     def __iter__(self) -> Iterator[Item]:
-        with h5py.File(self._path) as file:
-            for start in range(0, len(file["dvs/data"]), _ROWS):
-                for _, header, payload in file["dvs/data"][start : start + _ROWS]:
-                    if len(header):  # The table grows in blocks, so its last rows are empty.
-                        yield from self._decode(header, payload)
+        return self._read_from_row(0)
 
-    def _decode(self, header: NDArray[np.uint8], payload: NDArray[np.uint8]) -> Iterator[Item]:
-        kind, _, item_size, _, overflows, _, count, _ = _HEADER.unpack(header.tobytes())
-        time_base = (overflows << 31) * 1000
-        if kind == _POLARITY:
-            yield decode_libcaer(payload[: count * item_size], time_base)
-        elif kind == _FRAME:
-            for frame in payload[: count * item_size].reshape(count, item_size):
-                _, _, read_out, opened, closed, *_ = _FRAME_HEAD.unpack_from(frame.tobytes())
-                t = mid_exposure(opened, closed, read_out)
-                pixels = frame[_FRAME_HEAD.size :].view("<u2").reshape(self.size[::-1])
-                yield Frame(time_base + t, (pixels >> 8).astype(np.uint8))
+    def read_from(self, t: Nanoseconds) -> Iterator[Item]:
+        host_times = self._file["dvs/timestamp"][:] if "dvs/timestamp" in self._file else np.zeros(0)
+        host_times = np.trim_zeros(host_times, "b")
+        if not len(host_times):
+            return iter(self)
+        expected_stamps = self.start_time() + (host_times - host_times[0]) * MICROSECOND
+        row = max(int(np.searchsorted(expected_stamps, t - _SEEK_MARGIN)) - 1, 0)
+        found = next((item for item in self._read_from_row(row) if isinstance(item, Events) and len(item)), None)
+        is_unbroken = found is not None and abs(found.t[0] - expected_stamps[row]) < _SEEK_MARGIN // 2
+        return self._read_from_row(row if is_unbroken else 0)
+
+    def _read_from_row(self, first_row: int) -> Iterator[Item]:
+        table = self._file["dvs/data"]
+        depth = frame_depth(self._bit_depth)
+        for row in range(first_row, len(table), _ROWS_PER_READ):
+            for _, header, data in table[row : row + _ROWS_PER_READ]:
+                if len(header):  # The table grows in blocks, so its last rows are empty.
+                    yield from decode_packet(PacketHeader(*HEADER.unpack(header.tobytes())), data, depth)

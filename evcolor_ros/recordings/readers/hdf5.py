@@ -1,89 +1,118 @@
-"""HDF5 datasets: tells their layouts apart, and reads those that are plain tables."""
+"""HDF5 files: MVSEC, DSEC, EDS, M3ED, TUM-VIE, VECtor, event_utils, v2e, Metavision and their like."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from posixpath import join
 from typing import Any
 
 import h5py
+import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard and other filters)
 import numpy as np
-from numpy.typing import NDArray
 
-from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Frame, Item
-from evcolor_ros.core.units import SECOND
-from evcolor_ros.recordings.readers.base import PACKET_EVENTS, Reader, interleaved, smallest_sensor, to_nanoseconds
+from evcolor_ros.core.errors import InputError
+from evcolor_ros.core.image.bit_depth import BitDepth
+from evcolor_ros.core.stream import Image
+from evcolor_ros.recordings.readers.array_frames import bgr_to_rgb, to_image
+from evcolor_ros.recordings.readers.arrays import ArrayFile, ArrayReader
+from evcolor_ros.recordings.readers.base import Reader
+from evcolor_ros.recordings.readers.columns import find_event_groups
 from evcolor_ros.recordings.readers.ddd import DddReader
-from evcolor_ros.recordings.readers.dsec import DsecReader
+from evcolor_ros.recordings.readers.dsec import DsecSequence, is_in_dsec_sequence
+from evcolor_ros.recordings.readers.event_file import frames_for
+from evcolor_ros.recordings.readers.files import on_the_right
+from evcolor_ros.recordings.readers.frame_list import FrameList
+from evcolor_ros.recordings.settings import ReaderOptions
+
+_CHUNK_CACHE_BYTES = 16_000_000  # For each array. A compressed chunk that does not fit is unpacked for every slice.
+_MAX_GROUP_MEMBERS = 100  # A larger group has an array for each frame, and no events.
+_ECF_FILTER = 0x8ECF
 
 
-def open_hdf5(path: Path) -> Reader:
-    with h5py.File(path) as file:
-        for marker, reader in (
-            ("davis/left/events", MvsecReader),
-            ("event", DddExportReader),
-            ("dvs/data", DddReader),
-            ("events/t", DsecReader),
-        ):
-            if marker in file:
-                return reader(path)
+def open_reader(path: Path, options: ReaderOptions) -> Reader:
+    file = h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
+    if "dvs/data" in file and file["dvs/data"].dtype.hasobject:
+        return DddReader(file, options)
+    return _Hdf5Reader(path, file, options)
+
+
+class _Hdf5Reader(ArrayReader):
+    def __init__(self, path: Path, file: h5py.File, options: ReaderOptions) -> None:
+        self._path = path
+        arrays: dict[str, h5py.Dataset] = {}
+        attributes: dict[str, Any] = {}
+        _collect(file, "", arrays, attributes, seen=set())
+        for group in find_event_groups(arrays):
+            for name, array in arrays.items():
+                if name.startswith(group):
+                    _require_filters(name, array)
+        contents = ArrayFile("HDF5", arrays, attributes)
+
+        if is_in_dsec_sequence(path):
+            sequence = DsecSequence(path)
+            frames = frames_for(path, options) if options.frames else sequence.frames(options.other_camera)
+            super().__init__(contents, options, frames, sequence.size, sequence.intrinsics)
+            self.format = "DSEC"
+        else:
+            frames = None if options.frames else _frames_one_by_one(file)
+            super().__init__(contents, options, frames or frames_for(path, options))
+
+    @cached_property
+    def right_camera(self) -> Reader | None:
+        """It is in the same file, or in one with `right` for `left` in its name or its folder's."""
+        path = self._path.absolute()
+        for other in (path.with_name(on_the_right(path.name)), path.parent.parent / "right" / path.name):
+            is_pair = on_the_right(path.name) != path.name or path.parent.name == "left"
+            if is_pair and other != path and other.is_file():
+                return open_reader(other, replace(self._options, frames=None, frame_times=None))
+        return self._right_camera_in_file()
+
+
+def _collect(
+    group: h5py.Group, prefix: str, arrays: dict[str, h5py.Dataset], attributes: dict[str, Any], seen: set[h5py.Group]
+) -> None:
+    seen.add(group)  # A link can lead back to a group above.
+    attributes.update({join(prefix, name): value for name, value in group.attrs.items()})
+    if prefix and len(group) > _MAX_GROUP_MEMBERS:
+        return
+    for name, member in group.items():
+        path = join(prefix, name)
+        if isinstance(member, h5py.Group) and member not in seen:
+            _collect(member, path, arrays, attributes, seen)
+        elif isinstance(member, h5py.Dataset) and member.shape is not None:
+            arrays[path] = member
+            attributes.update({join(path, key): value for key, value in member.attrs.items()})
+
+
+def _require_filters(name: str, array: h5py.Dataset) -> None:
+    properties = array.id.get_create_plist()
+    for index in range(properties.get_nfilters()):
+        number, _, _, filter_name = properties.get_filter(index)
+        if h5py.h5z.filter_avail(number):
+            continue
+        if number == _ECF_FILTER:
+            raise InputError(
+                "its events are compressed with Prophesee's ECF codec. Install that HDF5 plugin (hdf5_ecf, part of "
+                "OpenEB) and put its folder in HDF5_PLUGIN_PATH, or give the RAW file"
+            )
         raise InputError(
-            f"it is not laid out as MVSEC, DDD17, DDD20 or DSEC is: it holds {', '.join(file) or 'nothing'}"
+            f"{name} is compressed with HDF5 filter {number} {filter_name.decode(errors='replace')}. "
+            "Install its plugin and put its folder in HDF5_PLUGIN_PATH"
         )
 
 
-class _TableReader(Reader):
-    """Events as an N x 4 table, beside a stack of frames."""
+def _frames_one_by_one(file: h5py.File) -> FrameList | None:
+    """event_utils keeps each frame in an array of its own, with the time as an attribute, and colour as BGR."""
+    group = file.get("images")
+    if not isinstance(group, h5py.Group):
+        return None
+    stamped = [(member.attrs.get("timestamp"), name) for name, member in group.items()]
+    if not stamped or any(time is None for time, _ in stamped):
+        return None
+    stamped.sort(key=lambda entry: (len(entry[1]), entry[1]))
 
-    events: str
-    frames: str
-    columns: str
-    unit: int
+    def images(indices: Sequence[int], depth: BitDepth) -> Iterator[Image]:
+        return (bgr_to_rgb(to_image(group[stamped[index][1]][()], depth)) for index in indices)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with h5py.File(path) as file:
-            table = file[self.events]
-            require(table.shape[1:] == (4,), f"{self.events} is not a table of four columns")
-            require(len(table), "there are no events in it")
-            self.duration = int(self._decode(table[-1:]).t[0] - self._decode(table[:1]).t[0])
-            if self.frames in file and len(file[self.frames]):
-                self.size = file[self.frames].shape[2:0:-1]
-            else:
-                self.size, self.why_no_frames = smallest_sensor(self._packets(file)), "there are no frames in it"
-
-    def __iter__(self) -> Iterator[Item]:
-        with h5py.File(self._path) as file:
-            yield from interleaved(self._packets(file), () if self.why_no_frames else self._frames(file))
-
-    def frame_times(self, file: h5py.File) -> NDArray[np.int64]:
-        return to_nanoseconds(file[f"{self.frames}_ts"][:].ravel(), SECOND)
-
-    def _frames(self, file: h5py.File) -> Iterator[Frame]:
-        stack, times = file[self.frames], self.frame_times(file).tolist()
-        require(stack.dtype == np.uint8, f"its frames are {stack.dtype}, not 8-bit")
-        require(len(stack) == len(times), f"it has {len(stack)} frames but {len(times)} frame times")
-        for t, image in zip(times, stack, strict=True):
-            yield Frame(t, image[..., 0] if image.shape[2:] == (1,) else image)
-
-    def _packets(self, file: h5py.File) -> Iterator[Events]:
-        table = file[self.events]
-        return (self._decode(table[start : start + PACKET_EVENTS]) for start in range(0, len(table), PACKET_EVENTS))
-
-    def _decode(self, rows: NDArray[Any]) -> Events:
-        t, x, y, polarity = (rows[:, self.columns.index(name)] for name in "txyp")
-        # An unsigned table holds a polarity of -1 as its largest value.
-        return Events(to_nanoseconds(t, self.unit), x, y, (polarity > 0) & (polarity < 256))
-
-
-class MvsecReader(_TableReader):
-    format, events, frames, columns, unit = "MVSEC HDF5", "davis/left/events", "davis/left/image_raw", "xytp", SECOND
-
-    def frame_times(self, file: h5py.File) -> NDArray[np.int64]:
-        if f"{self.frames}_ts" in file:
-            return super().frame_times(file)
-        table, nearest = file[self.events], file[f"{self.frames}_event_inds"][:].ravel()
-        return self._decode(np.array([table[index] for index in nearest.clip(0, len(table) - 1)])).t
-
-
-class DddExportReader(_TableReader):
-    format, events, frames, columns, unit = "DDD17/DDD20 export", "event", "frame", "txyp", 1000
+    return FrameList(np.ravel([time for time, _ in stamped]), images)

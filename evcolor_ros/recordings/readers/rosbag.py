@@ -1,161 +1,212 @@
 """ROS 1 and ROS 2 bags, read without ROS."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
-
-from rosbags import rosbag1, rosbag2
+from posixpath import dirname, join
 
 from evcolor_ros.codecs.decoder import StreamDecoder
-from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TIME_REFERENCE, Message, typestore
+from evcolor_ros.codecs.messages import CAMERA_INFO, Message, deserialize
 from evcolor_ros.codecs.topic_selection import (
-    EVENT_TYPES,
     MissingTopic,
     Topics,
     choose_events,
     choose_keyframes,
+    event_topics,
     holds_events,
 )
 from evcolor_ros.core.errors import InputError, require
-from evcolor_ros.core.stream import Events, Intrinsics, Item
-from evcolor_ros.core.units import SECOND
-from evcolor_ros.recordings.readers.base import Reader
-from evcolor_ros.recordings.readers.truncated_bag import Salvage
-from evcolor_ros.recordings.settings import ReaderConfig
+from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Reset
+from evcolor_ros.core.time.jump_detector import MAX_GAP
+from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.recordings.readers.bag_files.bag import Bag
+from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, earlier_start
+from evcolor_ros.recordings.readers.files import on_the_right
+from evcolor_ros.recordings.readers.sensor_size import infer_size
+from evcolor_ros.recordings.readers.standard_messages import messages_between, standard_type
+from evcolor_ros.recordings.settings import ReaderOptions
 
-_STORAGE_SUFFIXES = (".mcap", ".db3")
-_CAMERA_TYPES = (*EVENT_TYPES, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, TIME_REFERENCE)
-_RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
+_SEEK_MARGIN = SECOND // 4  # Covers the jitter in the delay with which a recorder receives messages.
+_MAX_CLOCK_DRIFT = SECOND  # If the stamps move further than this against the recorder's clock, one of them jumped.
+_MAX_OVERLAP = SECOND  # Consecutive parts of a split recording share a few late messages.
+_EXPOSURE_TYPE = "std_msgs/msg/Int32"
 
-Wanted = Callable[[str, str], bool]
+
+def open_reader(path: Path, options: ReaderOptions) -> Reader:
+    reader = BagReader(Bag(path), options)
+    for file in reader.bag.cut_files:
+        reader.note_damage(file.path.name, f"after {(file.end - file.start) / SECOND:.2f} s")
+    return reader
 
 
 class BagReader(Reader):
-    def __init__(self, path: Path, reading: ReaderConfig, other_camera: bool) -> None:
-        self._path, self._ros1 = path, path.suffix.lower() == ".bag"
-        self.format = "ROS 1 bag" if self._ros1 else "ROS 2 bag"
-        self._salvaged: dict[Path, Salvage] = {}
-        with self._open(_CAMERA_TYPES) as parts:
-            connections = [connection for part in parts for connection in part.connections]
-            self._types = {c.topic: c.msgtype for c in connections if c.msgcount or c.msgtype not in _CAMERA_TYPES}
-            self.duration = sum(part.duration for part in parts)
-            self._topics = self.topics = self._choose(parts, reading, other_camera)
-            self._look_inside(parts)
-        wanted = self._decoder().wants
-        self.uncopied = tuple(t for t, kind in self._types.items() if not (wanted(t, kind) or self._is_standard(kind)))
+    """A bag is indexed by log time: when the recorder received each message. The stream goes by the stamps."""
+
+    topics: Topics
+
+    def __init__(self, bag: Bag, options: ReaderOptions) -> None:
+        self.bag = bag
+        self.format = "ROS 1 bag" if bag.is_ros1 else "ROS 2 bag"
+        self.duration = bag.end - bag.start
+        self._options = options
+        self.topics = self._choose_topics()
+        if bag.is_ros1:
+            _require_one_recording(bag, self.topics.events)
+
+        decoder = self._new_decoder()
+        self.stream_topics = tuple(topic for topic, msgtype in bag.topics.items() if decoder.wants(topic, msgtype))
+        remaining = {
+            topic: standard_type(msgtype, bag.is_ros1)
+            for topic, msgtype in bag.topics.items()
+            if topic not in self.stream_topics
+        }
+        self.other_topics = {topic: msgtype for topic, msgtype in remaining.items() if msgtype}
+        self.unplayable_topics = tuple(topic for topic, msgtype in remaining.items() if not msgtype)
+
+        first_events = self._first_events(decoder, EARLIEST)
+        if first_events is None:
+            raise InputError(f"there are no events on {self.topics.events}")
+        self._first_event_t, self._stamp_offset = first_events
+        self._read_infos(decoder)
+        self.intrinsics = decoder.intrinsics.get(self.topics.events_info, Intrinsics())
+        self.size = decoder.size or self._size_from_data()
 
     def __iter__(self) -> Iterator[Item]:
-        decoder = self._decoder()
-        with self._open(_CAMERA_TYPES) as parts:
-            for topic, msgtype, _, raw in _messages(parts, decoder.wants):
-                yield from decoder.decode(topic, msgtype, raw)
+        return self._read(self._new_decoder(), self.stream_topics, EARLIEST)
 
-    def other_messages(self) -> Iterator[Message]:
-        in_stream = self._decoder().wants
-        with self._open(None) as parts:
-            for topic, kind, t, raw in _messages(
-                parts, lambda t, kind: not in_stream(t, kind) and self._is_standard(kind)
-            ):
-                msgtype = _RENAMED.get(kind, kind)
-                cdr = bytes(typestore().ros1_to_cdr(raw, msgtype)) if self._ros1 else raw
-                yield Message(topic, msgtype, t + self._to_event_clock, cdr)
+    def frames_only(self) -> Iterator[Frame | Reset]:
+        topics = [topic for topic in self.stream_topics if topic != self.topics.events]
+        return (item for item in self._read(self._new_decoder(), topics, EARLIEST) if isinstance(item, Frame))
 
-    def _choose(self, parts: list[Any], reading: ReaderConfig, other_camera: bool) -> Topics:
-        def probe(topic: str) -> bool:
-            first = next(_messages(parts, lambda name, _: name == topic))
-            return holds_events(first.msgtype, first.raw, self._ros1)
+    def start_time(self) -> Nanoseconds:
+        first_frame = self._first_frame
+        return earlier_start(self._first_event_t, first_frame[0].t if first_frame else None)
 
-        events = choose_events(self._types, reading.events_topic, probe)
+    def read_from(self, t: Nanoseconds) -> Iterator[Item]:
+        log_time = min(t - self._stamp_offset, self.bag.end - _SEEK_MARGIN)
+        probe = self._first_events(self._new_decoder(), log_time)
+        if probe is None or abs(probe[1] - self._stamp_offset) > _MAX_CLOCK_DRIFT:
+            return iter(self)
+
+        offsets = [self._stamp_offset, probe[1]]
+        if self._first_frame:
+            frame, frame_log_time = self._first_frame
+            if abs(frame.t - frame_log_time - self._stamp_offset) <= MAX_GAP:
+                offsets.append(frame.t - frame_log_time)
+        decoder = self._new_decoder()
+        self._read_infos(decoder)  # A latched camera_info comes only once.
+        return self._read(decoder, self.stream_topics, t - max(offsets) - _SEEK_MARGIN)
+
+    @cached_property
+    def right_camera(self) -> Reader | None:
+        events = on_the_right(self.topics.events)
+        if events == self.topics.events or events not in event_topics(self.bag.topics, self._holds_events):
+            return None
+        keyframes = self.topics.keyframes and on_the_right(self.topics.keyframes)
+        if keyframes == self.topics.keyframes or keyframes not in self.bag.topics:
+            keyframes = None
+        return BagReader(self.bag, replace(self._options, events_topic=events, keyframes_topic=keyframes))
+
+    def other_messages(
+        self, topics: Collection[str], start: Nanoseconds = EARLIEST, end: Nanoseconds = LATEST
+    ) -> Iterator[Message]:
+        return messages_between(self.bag, topics, start, end, self._stamp_offset)
+
+    def _choose_topics(self) -> Topics:
+        options = self._options
+        events = choose_events(self.bag.topics, options.events_topic, self._holds_events)
         try:
-            return Topics(events, choose_keyframes(self._types, events, reading.keyframes_topic, other_camera))
+            keyframes = choose_keyframes(self.bag.topics, events, options.keyframes_topic, options.other_camera)
         except MissingTopic as missing:
-            if reading.keyframes_topic:
+            if options.keyframes_topic:
                 raise
             self.why_no_frames = str(missing)
-            return Topics(events, None)
+            keyframes = None
+        return Topics(events, keyframes)
 
-    def _look_inside(self, parts: list[Any]) -> None:
-        """Read just far enough to know the sensor, and how the bag's clock relates to the events'."""
-        decoder, topics = self._decoder(), self._topics
-        has_info = topics.events_info in self._types
-        offset = None
-        wanted = (topics.events, topics.events_info)
-        for topic, msgtype, t, raw in _messages(parts, lambda name, kind: name in wanted and decoder.wants(name, kind)):
-            for item in decoder.decode(topic, msgtype, raw):
-                if offset is None and isinstance(item, Events):
-                    offset = int(item.t[-1]) - t
-            if offset is not None and decoder.size and (decoder.intrinsics or not has_info):
-                break
-        require(offset is not None, f"there are no events on {topics.events}")
-        if decoder.size is None:
-            raise InputError(f"neither {topics.events} nor {topics.events_info} gives the sensor's size")
-        self.size, self._to_event_clock = decoder.size, offset or 0
-        self.intrinsics = decoder.intrinsics.get(topics.events_info, Intrinsics())
+    def _holds_events(self, topic: str) -> bool:
+        first = next(self.bag.messages([topic]), None)
+        return first is not None and holds_events(first.msgtype, first.raw, self.bag.is_ros1)
 
-    def _decoder(self) -> StreamDecoder:
-        return StreamDecoder(self._topics, self._types[self._topics.events], self._ros1)
+    def _new_decoder(self) -> StreamDecoder:
+        event_type = self.bag.topics[self.topics.events]
+        return StreamDecoder(self.topics, event_type, self.bag.is_ros1, bit_depth=self._options.bit_depth)
 
-    def _is_standard(self, kind: str) -> bool:
-        """Whether ROS 2 ships this type, with the same fields."""
-        msgtype = _RENAMED.get(kind, kind)
-        if msgtype not in typestore().fielddefs or msgtype.startswith("event_"):
-            return False
-        return not self._ros1 or _field_names(msgtype, ros1=True) == _field_names(msgtype, ros1=False)
+    def _read_infos(self, decoder: StreamDecoder) -> None:
+        """Give the decoder the first message of each camera_info topic."""
+        for topic in self.stream_topics:
+            if self.bag.topics[topic] == CAMERA_INFO:
+                for message in islice(self.bag.messages([topic]), 1):
+                    list(decoder.decode(topic, CAMERA_INFO, message.raw))
 
-    @contextmanager
-    def _open(self, types: tuple[str, ...] | None) -> Iterator[list[Any]]:
-        with ExitStack() as stack:
-            if self._ros1:
-                yield [self._enter(stack, _LeanReader(self._path, types), self._path)]
-                return
-            # The storage files describe themselves, whereas metadata.yaml is lost in a crash and sometimes wrong.
-            # Only it knows about compression, though.
-            metadata = self._path / "metadata.yaml"
-            compressed = metadata.is_file() and re.search(rb"(?i)compression_format: .?zstd", metadata.read_bytes())
-            files = [] if compressed or self._path.is_file() else _storage_files(self._path)
-            yield [self._enter(stack, rosbag2.Reader(file), file) for file in files or [self._path]]
+    def _read(self, decoder: StreamDecoder, topics: Collection[str], log_time: Nanoseconds) -> Iterator[Item]:
+        # rpg_dvs_ros publishes the exposure of each frame just after the frame, in microseconds.
+        exposure_topic = join(dirname(self.topics.keyframes or ""), "exposure")
+        has_exposures = self.bag.topics.get(exposure_topic) == _EXPOSURE_TYPE
+        waiting: Frame | None = None
+        wanted = [*topics, exposure_topic] if has_exposures else topics
+        for topic, msgtype, received, raw in self.bag.messages(wanted, log_time):
+            if has_exposures and topic == exposure_topic:
+                if waiting is not None:
+                    microseconds = deserialize(raw, msgtype, self.bag.is_ros1).data
+                    yield replace(waiting, exposure=microseconds * 1000 if microseconds > 0 else None)
+                waiting = None
+                continue
+            for item in decoder.decode(topic, msgtype, raw, received):
+                if not (has_exposures and isinstance(item, Frame)):
+                    yield item
+                    continue
+                if waiting is not None:
+                    yield waiting
+                waiting = item
+        if waiting is not None:
+            yield waiting
 
-    def _enter(self, stack: ExitStack, reader: Any, file: Path) -> Any:
-        if file not in self._salvaged:
-            try:
-                return stack.enter_context(reader)
-            except (rosbag1.ReaderError, rosbag2.ReaderError):
-                # A recorder that dies leaves no index, and the last file of a split bag may hold nothing yet.
-                if not file.is_file() or not ((salvage := Salvage(file)).connections or file != self._path):
-                    raise
-            self._salvaged[file] = salvage
-            self.note_damage(file.name, f"after {salvage.duration / SECOND:.2f} s")
-        return self._salvaged[file]
+    def _first_events(self, decoder: StreamDecoder, log_time: Nanoseconds) -> tuple[Nanoseconds, Nanoseconds] | None:
+        """Of the first packet from `log_time` on: its first stamp, and what its stamps are ahead of its log time."""
+        for message in self.bag.messages([self.topics.events], log_time):
+            for item in decoder.decode(message.topic, message.msgtype, message.raw):
+                if isinstance(item, Events):
+                    return int(item.t[0]), int(item.t[-1]) - message.t
+        return None
 
+    @cached_property
+    def _first_frame(self) -> tuple[Frame, Nanoseconds] | None:
+        """With its log time."""
+        for message in self.bag.messages([self.topics.keyframes] if self.topics.keyframes else []):
+            for item in self._new_decoder().decode(message.topic, message.msgtype, message.raw):
+                if isinstance(item, Frame):
+                    return item, message.t
+        return None
 
-def _storage_files(folder: Path) -> list[Path]:
-    files = (file for file in folder.iterdir() if file.suffix in _STORAGE_SUFFIXES)
-    return sorted(files, key=lambda file: (len(file.name), file.name))  # bag_2 comes before bag_10.
-
-
-class _LeanReader(rosbag1.Reader):
-    """Indexes only some message types: the IMUs of a long drive would take hundreds of megabytes."""
-
-    def __init__(self, path: Path, types: tuple[str, ...] | None) -> None:
-        super().__init__(path)
-        self._types = types
-
-    def read_index_data(self, pos: int, indexes: dict[int, list[Any]]) -> None:
-        super().read_index_data(pos, indexes)
-        for connection in self.connections:
-            if self._types is not None and connection.msgtype not in self._types:
-                indexes[connection.id].clear()
+    def _size_from_data(self) -> tuple[int, int]:
+        """Some drivers and converters say 0x0 in every packet."""
+        frame_size = None
+        if self._first_frame and not self.topics.are_two_cameras:
+            frame_size = self._first_frame[0].size
+        return infer_size(self._read(self._new_decoder(), [self.topics.events], EARLIEST), frame_size)
 
 
-def _messages(parts: list[Any], wanted: Wanted) -> Iterator[Message]:
-    for part in parts:
-        if connections := [c for c in part.connections if wanted(c.topic, c.msgtype)]:
-            for connection, t, raw in part.messages(connections):
-                yield Message(connection.topic, connection.msgtype, t, raw)
+def _require_one_recording(bag: Bag, events_topic: str) -> None:
+    """Nothing but their times shows whether the ROS 1 bags in a folder belong together."""
+    files = sorted(bag.files, key=lambda file: file.start)
+    covered_until = files[0].end
+    for file in files[1:]:
+        gap = file.start - covered_until
+        require(
+            gap <= MAX_GAP,
+            f"its bags are not one recording: {file.path.name} starts {gap / SECOND:.0f} s after the others end. "
+            "Name one bag",
+        )
+        covered_until = max(covered_until, file.end)
 
-
-def _field_names(msgtype: str, ros1: bool) -> list[str]:
-    _, fields = typestore(ros1).fielddefs.get(msgtype, ((), ()))
-    return [name.lower() for name, _ in fields]
+    for earlier, later in pairwise(file for file in files if events_topic in file.topics):
+        overlap = min(earlier.end, later.end) - later.start
+        shorter = min(earlier.end - earlier.start, later.end - later.start)
+        require(
+            overlap <= min(_MAX_OVERLAP, shorter // 2),
+            f"its bags are not one recording: {earlier.path.name} and {later.path.name} both hold {events_topic} "
+            "for the same time. Name one bag",
+        )

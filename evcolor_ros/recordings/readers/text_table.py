@@ -1,24 +1,37 @@
 """Tables of numbers in text files, however they were saved."""
 
+import gzip
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError
+from evcolor_ros.recordings.readers.files import File, has_suffix
 
-_BLOCK_CHARACTERS = 2**22
+_BLOCK_CHARACTERS = 2**20
+_MAX_LINE_CHARACTERS = 1000
 _MAX_HEADING_LINES = 100
+_SAMPLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SEPARATORS = str.maketrans(",;|\"'\u2212", "     -")
+_SEPARATORS_TO_SPACES = str.maketrans(",;|\"'\u2212", "     -")
+# What a spreadsheet writes for a cell that it cannot show. These begin like a comment, but are data.
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z][A-Z/0]+[!?]|#+(?=[\"']?[,;\t]))")
+_MISSING_VALUE = re.compile(r"(?i)n/?a|nan|null|none|\?.*")
 
 
-def open_text(path: Path) -> IO[str]:
-    return path.open(encoding="utf-8-sig", errors="replace")
+@contextmanager
+def open_text(file: File) -> Iterator[IO[str]]:
+    with ExitStack() as stack:
+        binary: Any = stack.enter_context(file.open("rb"))
+        if has_suffix(file, ".gz"):
+            binary = stack.enter_context(gzip.open(binary))
+        yield io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace")
 
 
 def is_number(field: str) -> bool:
@@ -26,55 +39,98 @@ def is_number(field: str) -> bool:
 
 
 def fields_of(line: str, count: int) -> list[str]:
-    """The fields of a line that should have `count` of them."""
+    """The fields of a line that should have `count` of them, or more."""
     return _spaced(line, _has_decimal_comma(line, count)).partition("#")[0].split()
 
 
 class TextTable:
-    """Rows of at least `columns` numbers. The lines above the first such row are its heading."""
+    """Rows of at least `min_numbers` numbers. The lines above the first row are its heading."""
 
-    def __init__(self, path: Path, columns: int) -> None:
-        self._path = path
-        self.heading: list[str] = []
-        with open_text(path) as file:
-            while (line := file.readline(1000)) and len(self.heading) < _MAX_HEADING_LINES:
-                fields = fields_of(line, columns)
-                if sum(map(is_number, fields)) >= columns - 1:  # A damaged first row is no heading.
-                    self.columns = max(columns, len(fields)) if all(map(is_number, fields)) else columns
-                    return
-                self.heading.append(line)
-        raise InputError(f"{path.name} has no rows of {columns} numbers")
+    def __init__(self, file: File, min_numbers: int) -> None:
+        self._file = file
+        with open_text(file) as text:
+            lines = [text.readline(_MAX_LINE_CHARACTERS) for _ in range(_MAX_HEADING_LINES + _SAMPLE_ROWS)]
+        # For each line, which of its fields are numbers.
+        patterns = [
+            () if line.startswith("%") else tuple(map(is_number, fields_of(line, min_numbers))) for line in lines
+        ]
+        rows = [pattern for pattern in patterns if sum(pattern) >= min_numbers - 1]
+        if not rows:
+            raise InputError(f"{file.name} has no rows of {min_numbers} numbers")
+
+        whole_rows = Counter(pattern for pattern in rows if sum(pattern) >= min_numbers)
+        self._is_numeric = max(whole_rows, key=whole_rows.__getitem__, default=(True,) * min_numbers)
+        self.columns = len(self._is_numeric)
+        self._decimal_comma = any(_has_decimal_comma(line, self.columns) for line in lines)
+
+        first_row = patterns.index(rows[0])
+        first_row = next((row for row in range(first_row) if self._is_damaged_row(lines[row])), first_row)
+        self.heading = lines[:first_row]
 
     def __iter__(self) -> Iterator[NDArray[np.float64]]:
-        with open_text(self._path) as file:
+        """Blocks of shape (rows, columns). A column of words is NaN."""
+        with open_text(self._file) as file:
             for _ in self.heading:
-                file.readline(1000)
-            first_line, decimal_comma = len(self.heading) + 1, False
-            while text := file.read(_BLOCK_CHARACTERS) + file.readline(1000):
-                # "0;5;7;1" does not tell, so look at a few rows.
-                decimal_comma |= any(_has_decimal_comma(line, self.columns) for line in text[:2000].split("\n")[:-1])
-                if (spaced := _spaced(text, decimal_comma)).strip():
-                    yield self._parse(spaced, first_line)
-                first_line += text.count("\n")
+                file.readline(_MAX_LINE_CHARACTERS)
+            line_number = len(self.heading) + 1
+            decimal_comma = self._decimal_comma
+            for text in iter(lambda: file.read(_BLOCK_CHARACTERS) + file.readline(_MAX_LINE_CHARACTERS), ""):
+                # "0;5;7;1" does not tell, so keep looking.
+                decimal_comma |= _has_decimal_comma(text.partition("\n")[0], self.columns)
+                lines = _spaced(text, decimal_comma).split("\n")
+                if any(line.partition("#")[0].strip() for line in lines):
+                    yield self._parse(lines, line_number)
+                line_number += len(lines) - 1
 
-    def _parse(self, text: str, first_line: int) -> NDArray[np.float64]:
+    def _is_damaged_row(self, line: str) -> bool:
+        """Whether a line above the first whole row is a row with unreadable cells, and no title or header."""
+        fields = fields_of(line, self.columns)
+        delimiters = re.findall(r"[,;|\t]", line)
+        if not fields or line.startswith("%") or re.fullmatch(r"\W*\d+\W\d+[^\w]*", line):  # The last is a size.
+            return False
+        cell_count = len(delimiters) + 1 if delimiters and not self._decimal_comma else len(fields)
+        numbers = sum(map(is_number, fields))
+        has_values = numbers >= (1 if delimiters else 2) or all(map(_MISSING_VALUE.fullmatch, fields))
+        return cell_count == self.columns and has_values
+
+    def _parse(self, lines: list[str], first_line_number: int) -> NDArray[np.float64]:
         try:
-            rows = np.loadtxt(io.StringIO(text), ndmin=2)
-            return rows.reshape(len(rows), self.columns)
+            if all(self._is_numeric):
+                rows = np.loadtxt(lines, ndmin=2)
+                return rows.reshape(len(rows), self.columns)
+            record = np.dtype([("", "f8" if is_numeric else "U1") for is_numeric in self._is_numeric])
+            records = np.loadtxt(lines, record, ndmin=1)
         except ValueError as error:
-            for number, line in enumerate(text.split("\n"), first_line):
+            for number, line in enumerate(lines, first_line_number):
                 fields = line.partition("#")[0].split()
-                if fields and not (len(fields) == self.columns and all(map(is_number, fields))):
-                    problem = f"line {number} of {self._path.name} is not {self.columns} numbers: {line[:60].strip()!r}"
-                    raise InputError(problem) from error
-            raise
+                if fields and not self._is_whole_row(fields):
+                    cause = f"is not {sum(self._is_numeric)} numbers: {' '.join(fields)[:60]!r}"
+                    raise InputError(f"line {number} of {self._file.name} {cause}") from error
+            raise InputError(f"{self._file.name} is not a table of numbers: {error}") from error
+
+        rows = np.full((len(records), self.columns), np.nan)
+        for index in np.flatnonzero(self._is_numeric):
+            rows[:, index] = records[f"f{index}"]
+        return rows
+
+    def _is_whole_row(self, fields: list[str]) -> bool:
+        if len(fields) != self.columns:
+            return False
+        return all(is_number(field) for field, is_numeric in zip(fields, self._is_numeric, strict=True) if is_numeric)
 
 
 def _has_decimal_comma(line: str, count: int) -> bool:
-    """Whether the line has its `count` fields without its commas having to separate any."""
+    """Whether the line has `count` fields or more without its commas having to separate any."""
     fields = re.split(r'[;|\s]+|","', line.strip().strip(";"))
-    return len(fields) == count and any(re.fullmatch(r'"?[-+]?\d+,\d+([eE][-+]?\d+)?"?', field) for field in fields)
+    return len(fields) >= count and any(re.fullmatch(r'"?[-+]?\d+,\d+([eE][-+]?\d+)?"?', field) for field in fields)
 
 
 def _spaced(text: str, decimal_comma: bool) -> str:
-    return (text.replace('","', " ").replace(",", ".") if decimal_comma else text).translate(_SEPARATORS)
+    """The text with spaces between its fields, and its numbers as Python writes them."""
+    if "#" in text:
+        text = _SPREADSHEET_ERROR.sub(lambda error: error[0].replace("#", "?"), text)
+    if "T" in text or "F" in text:
+        text = text.replace("True", "1").replace("TRUE", "1").replace("False", "0").replace("FALSE", "0")
+    if decimal_comma:
+        text = text.replace('","', " ").replace(",", ".")
+    return text.translate(_SEPARATORS_TO_SPACES)

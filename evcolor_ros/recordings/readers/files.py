@@ -1,0 +1,55 @@
+"""Finding files, and reading the text headers of binary ones."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+from typing import IO, TypeVar, cast
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v", ".mpg", ".gif")
+
+File = Path | zipfile.Path
+"""A file or folder, on disk or inside a zip archive."""
+SomeFile = TypeVar("SomeFile", bound=File)
+
+_MAX_HEADER_LINE_BYTES = 100_000
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+
+def has_suffix(file: File, *suffixes: str) -> bool:
+    return file.name.lower().endswith(suffixes)
+
+
+def folder_of(file: File) -> File:
+    return cast(File, file.parent)
+
+
+def files_in(folder: SomeFile, *suffixes: str) -> list[SomeFile]:
+    """The visible files with one of these suffixes. frame2 comes before frame10."""
+    named = (file for file in folder.iterdir() if has_suffix(file, *suffixes) and not file.name.startswith("."))
+    return sorted((file for file in named if file.is_file()), key=_numeric_order)  # type: ignore[misc]
+
+
+def on_the_right(name: str) -> str:
+    """The name of the right camera's topic, array or file, given the left one's. Any other name is unchanged."""
+    return re.sub(r"(?<![a-z])left(?![a-z])", "right", name)
+
+
+def read_header(file: IO[bytes], marker: bytes, last_lines: tuple[str, ...]) -> list[str]:
+    """The lines that begin with `marker`, without it. `file` is left at the first byte of data.
+
+    Old files have none of the `last_lines`, and their data may begin with the marker by chance.
+    """
+    lines: list[str] = []
+    while not lines or lines[-1].lower() not in last_lines:
+        line = file.readline(_MAX_HEADER_LINE_BYTES)
+        if not line.startswith(marker) or not line.endswith(b"\n") or _CONTROL_BYTES.search(line):
+            file.seek(-len(line), io.SEEK_CUR)
+            break
+        lines.append(line.removeprefix(marker).decode(errors="replace").strip())
+    return lines
+
+
+def _numeric_order(file: File) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name)
