@@ -15,40 +15,33 @@ from evcolor_ros.simulation.footage import Subframe
 from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.video_to_events import simulate_events
 
-_GLIMPSE, _GLIMPSES, _PER_FRAME = 10 * MILLISECOND, 100, 5
+# The texture moves one pixel in each step, and repeats after one second's steps.
+_STEP = 10 * MILLISECOND
+_STEPS = 100
+_STEPS_PER_FRAME = 5
+_FRAME_OFFSET = 20 * MILLISECOND  # As a real camera's do, the frames fall between the output's ticks.
 
 
-def panning(size: tuple[int, int], rate: float) -> list[Item]:
+def panning(size: tuple[int, int], events_per_second: float) -> list[Item]:
     """One second, which ends as it began. Frames come at 20 Hz."""
-    random = np.random.default_rng(0)
-    thrice = np.tile(random.normal(size=(size[1], _GLIMPSES, 3)), (1, 3, 1))
-    noise = cv2.GaussianBlur(thrice, (0, 0), 3)[:, _GLIMPSES:-_GLIMPSES]
-    tile = np.uint8(np.clip(128 + 68 * noise / noise.std(), 10, 255))
-    texture = np.tile(tile, (1, size[0] // _GLIMPSES + 2, 1))
-    views = [
-        (Subframe if i % _PER_FRAME else Frame)(i * _GLIMPSE, np.ascontiguousarray(texture[:, i : i + size[0]]))
-        for i in range(_GLIMPSES + 1)
-    ]
-    threshold = 0.2
-    for _ in range(3):
-        tried = event_count(simulate_events(views[:21], SimConfig(threshold=threshold)))
-        threshold = float(np.clip(threshold * (5 * tried / rate) ** 0.6, 0.04, 1))
-    items = list(simulate_events(views, SimConfig(threshold=threshold)))[2:]
-    share = rate / event_count(items)
-    # The sensor cannot give every rate, so events are doubled or dropped to make up for it.
-    return [
-        item[np.arange(0, len(item), 1 / share).astype(int)] if isinstance(item, Events) else item for item in items
-    ]
+    views = _panning_views(size)
+    threshold = _threshold_for(views, events_per_second)
+    items = list(simulate_events(views, SimConfig(threshold=threshold)))
+    # The first frame is the same as the last, and would come twice when the second is repeated.
+    items = [item for item in items if isinstance(item, Events) or item.t > 0]
+    # No threshold gives every rate, so events are doubled or dropped to make up for it.
+    stride = event_count(items) / events_per_second
+    return [item[np.arange(0, len(item), stride).astype(int)] if isinstance(item, Events) else item for item in items]
 
 
 def event_count(items: Iterable[Item]) -> int:
     return sum(len(item) for item in items if isinstance(item, Events))
 
 
-def repeated(second: list[Item], seconds: int, on_ticks: bool = False) -> Iterator[Item]:
-    """A real camera's key-frames fall between the output's ticks, which costs the network 20 more steps a second."""
-    offset = 0 if on_ticks else 20 * MILLISECOND
-    return (replace(item, t=item.t + (n + 1) * SECOND + offset) for n in range(seconds) for item in second)
+def repeated(second: list[Item], seconds: int) -> Iterator[Item]:
+    for start in range(SECOND, (seconds + 1) * SECOND, SECOND):
+        for item in second:
+            yield replace(item, t=item.t + start + _FRAME_OFFSET)
 
 
 def save(items: Iterable[Item], size: tuple[int, int], path: Path) -> Path:
@@ -56,3 +49,26 @@ def save(items: Iterable[Item], size: tuple[int, int], path: Path) -> Path:
         for message in StreamEncoder(size).encode(items):
             write(message)
     return path
+
+
+def _panning_views(size: tuple[int, int]) -> list[Frame | Subframe]:
+    width, height = size
+    noise = np.random.default_rng(0).normal(size=(height, _STEPS, 3))
+    # Blurred as the middle one of three copies, so that its left and right edges match.
+    smooth = cv2.GaussianBlur(np.tile(noise, (1, 3, 1)), (0, 0), 3)[:, _STEPS:-_STEPS]
+    tile = np.clip(128 + 68 * smooth / smooth.std(), 10, 255).astype(np.uint8)
+    texture = np.tile(tile, (1, width // _STEPS + 2, 1))
+    views = []
+    for step in range(_STEPS + 1):
+        kind = Subframe if step % _STEPS_PER_FRAME else Frame
+        views.append(kind(step * _STEP, np.ascontiguousarray(texture[:, step : step + width])))
+    return views
+
+
+def _threshold_for(views: list[Frame | Subframe], events_per_second: float) -> float:
+    """The contrast threshold that gives about this rate, by three trials on the first fifth of the second."""
+    threshold = 0.2
+    for _ in range(3):
+        rate = 5 * event_count(simulate_events(views[: _STEPS // 5 + 1], SimConfig(threshold=threshold)))
+        threshold = float(np.clip(threshold * (rate / events_per_second) ** 0.6, 0.04, 1))
+    return threshold

@@ -1,9 +1,6 @@
 """What needs ROS packages that PyPI lacks. Each test runs wherever its package can be imported."""
 
-import os
 import re
-import shutil
-import subprocess
 import sys
 from dataclasses import replace
 
@@ -18,49 +15,6 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from sensor_msgs.msg import Image
 from support.ros_bench import picture, stamp
-
-
-@pytest.fixture(scope="module", params=[(), ("--symlink-install",)], ids=["copied", "linked"])
-def launch_command(tmp_path_factory, request):
-    """`ros2 launch` of this package, freshly built by colcon."""
-    pytest.importorskip("launch.actions")
-    pytest.importorskip("colcon_core")
-    workspace = tmp_path_factory.mktemp("workspace")
-    shutil.copytree(PROJECT, workspace / "src/evcolor_ros", symlinks=True, ignore=shutil.ignore_patterns(".*"))
-    subprocess.run([sys.executable, "-m", "colcon", "build", *request.param], cwd=workspace, check=True)
-    script = (
-        'cd "$0" && source install/setup.bash && exec ros2 launch evcolor_ros "${GRAPH:-car_synthesis}.launch.py" "$@"'
-    )
-    return "bash", "-c", script, workspace
-
-
-def test_ros2_launch_publishes_rgb(ros, launch_command, drive_bag):
-    frames = ros.listen(Image, "/evcolor/rgb")
-    launch = ros.start(*launch_command, f"source:={drive_bag}", "rate:=10")
-    ros.until(lambda: launch.child.poll() is not None)
-    assert launch.wait() == 0
-    assert min(np.diff([stamp(frame) for frame in frames])) == 100 * MS
-
-
-def test_ros2_launch_closes_the_flicker_loop_in_simulation(ros, launch_command):
-    previews = ros.listen(Image, "/evcolor/preview")
-    launch = ros.start(*launch_command, "source:=sim", "start:=true", env={**os.environ, "GRAPH": "flicker_capture"})
-    ros.until(lambda: len(previews) > 3)
-    assert launch.interrupt() == 0
-    assert "died" not in launch.output
-
-
-def test_ros2_launch_with_no_argument_waits_and_says_what_to_do(ros, launch_command):
-    launch = ros.start(*launch_command, env={**os.environ, "PYTHONUNBUFFERED": "1"})
-    ros.until(lambda: "source:=PATH" in launch.output)
-    assert launch.interrupt() == 0
-    assert "died" not in launch.output
-
-
-def test_ros2_launch_fails_when_a_node_does(ros, launch_command):
-    launch = ros.start(*launch_command, "source:=topics", "keyframe_every:=0")
-    assert launch.wait() != 0
-    assert "at least 1" in launch.output
 
 
 def event_array(events, size):
@@ -109,7 +63,7 @@ def test_events_can_be_published_as_event_packets(ros, drive, drive_bag):
 
 
 def test_the_monitor_and_the_perception_example_work_on_our_output(ros, drive_bag):
-    for package in ("cv_bridge", "message_filters", "torchmetrics"):
+    for package in ("cv_bridge", "message_filters"):
         pytest.importorskip(package)
     ros.graph(source=drive_bag, loop="true", keyframe_every=6)
     monitor = ros.start(sys.executable, "-m", "evcolor_ros.nodes.common.entry", "monitor")

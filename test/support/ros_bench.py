@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
+from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
@@ -27,6 +27,9 @@ class Process:
     def output(self):
         with open(self._log.name) as log:  # noqa: PTH123
             return log.read()
+
+    def has_ended(self):
+        return self.child.poll() is not None
 
     def wait(self):
         return self.child.wait(PATIENCE_S)
@@ -85,10 +88,19 @@ class Bench(ExitStack):
 
     def set_parameter(self, node, name, value):
         request = SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()])
-        (result,) = self._ask(SetParameters, f"{node}/set_parameters", request, PATIENCE_S).results
+        (result,) = self._ask(SetParameters, f"{node}/set_parameters", request).results
         return result.successful, result.reason
 
-    def _ask(self, kind, service, request, patience):
+    def get_parameter(self, node, name):
+        (value,) = self._ask(GetParameters, f"{node}/get_parameters", GetParameters.Request(names=[name])).values
+        return parameter_value_to_python(value)
+
+    def describe_parameters(self, node):
+        names = self._ask(ListParameters, f"{node}/list_parameters", ListParameters.Request()).result.names
+        request = DescribeParameters.Request(names=names)
+        return self._ask(DescribeParameters, f"{node}/describe_parameters", request).descriptors
+
+    def _ask(self, kind, service, request, patience=PATIENCE_S):
         client = self.node.create_client(kind, service)
         self.until(client.service_is_ready)
         self.pause(0.2)  # The reply's way back connects a moment later.
