@@ -1,4 +1,4 @@
-# Copy this, change what you need, and pass it as params_file:=FILE. docs/topics.md lists every parameter.
+# Copy this, change what you need, and pass it as params_file:=FILE. docs/topics.md has the parameters.
 /**/synthesis:
   ros__parameters:
     rate: 20

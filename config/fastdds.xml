@@ -1,5 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Adds a shared-memory segment large enough for images. Who can be reached, and how, is left to ROS. -->
+<!-- Adds a shared-memory segment large enough for images. Who can be reached, and how, is left to ROS.
+     Where /dev/shm is small, the nodes use this profile with a smaller segment_size. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -10,16 +10,19 @@ from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import CameraInfo, Image
 
 
-def look(image: Image, info: CameraInfo) -> None:
+def print_bearing(image: Image, info: CameraInfo) -> None:
     rgb = bridge.imgmsg_to_cv2(image, "rgb8").astype(int)
-    _, x = np.divmod((rgb[..., 0] - rgb[..., 1:].max(axis=2)).argmax(), image.width)
-    bearing = f"{np.degrees(np.arctan2(x - info.k[2], info.k[0])):+.1f} degrees" if info.k[0] else f"column {x}"
+    redness = rgb[..., 0] - rgb[..., 1:].max(axis=2)
+    _, column = np.unravel_index(redness.argmax(), redness.shape)
+    fx, cx = info.k[0], info.k[2]  # Both are 0 if the lens is not calibrated.
+    bearing = f"{np.degrees(np.arctan2(column - cx, fx)):+.1f} degrees" if fx else f"column {column}"
     print(f"{image.header.stamp.sec}.{image.header.stamp.nanosec:09d}: red at {bearing}", flush=True)
 
 
 rclpy.init()
-node, bridge = rclpy.create_node("red_finder"), CvBridge()
+node = rclpy.create_node("red_finder")
+bridge = CvBridge()
 topics = [Subscriber(node, Image, "/evcolor/rgb"), Subscriber(node, CameraInfo, "/evcolor/camera_info")]
-TimeSynchronizer(topics, queue_size=10).registerCallback(look)
+TimeSynchronizer(topics, queue_size=10).registerCallback(print_bearing)
 with suppress(KeyboardInterrupt, ExternalShutdownException):
     rclpy.spin(node)

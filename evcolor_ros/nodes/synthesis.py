@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from sensor_msgs.msg import RegionOfInterest
 from std_msgs.msg import Bool
 
 from evcolor_ros.codecs.encoder import picture_messages
@@ -15,6 +16,7 @@ from evcolor_ros.codecs.image import encode_compressed_image, encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE
 from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.units import SECOND
+from evcolor_ros.nodes.common.latched import LATCHED
 from evcolor_ros.nodes.common.node import ERROR, OK, EvcolorNode, Meter, Status
 from evcolor_ros.nodes.common.process_tuning import ThreadConfig, long_lived_objects
 from evcolor_ros.nodes.common.publisher import Outputs
@@ -44,6 +46,7 @@ class SynthesisNode(EvcolorNode):
         self._threads = self.declare(ThreadConfig)
         self._outputs = Outputs(self, _TOPICS)
         self._keyframe_needed = self.create_publisher(Bool, "keyframe_needed", 10)
+        self._event_view = self.create_publisher(RegionOfInterest, "event_view", LATCHED)
         self._meter = Meter("rate")
         self.meters.append(self._meter.read)
         self._pipeline: Pipeline | None = None
@@ -85,6 +88,9 @@ class SynthesisNode(EvcolorNode):
         for size, items in self._queue.sensors():
             self._pipeline = Pipeline(size, self._settings, live)
             warm_up(self._settings, size)
+            if self._settings.registration:
+                left, top, width, height = self._pipeline.synthesizer.roi
+                self._event_view.publish(RegionOfInterest(x_offset=left, y_offset=top, width=width, height=height))
             for output in self._pipeline.run(items):
                 self._publish(output, self._pipeline)
 

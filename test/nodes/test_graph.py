@@ -18,8 +18,10 @@ pytest.importorskip("rclpy")
 
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, RegionOfInterest
 from support.ros_bench import picture, stamp
+
+from evcolor_ros.nodes.common.latched import LATCHED
 
 
 def loops(frames):
@@ -118,6 +120,9 @@ def test_an_rgb_topic_from_another_process_gives_colour(ros, drive, tmp_path):
     publish_rig(ros, drive, truth, until=lambda: loops(frames) >= 1)
     shown = frames[-20:]
     assert psnr([picture(frame) for frame in shown], [truth[stamp(frame) // (50 * MS)].image for frame in shown]) > 26
+    views = ros.listen(RegionOfInterest, "/evcolor/event_view", LATCHED)
+    ros.until(lambda: views)
+    assert views == [RegionOfInterest(x_offset=20, y_offset=10, width=256, height=192)]
     roi = infos[-1].roi
     assert (infos[-1].width, roi.x_offset, roi.y_offset, roi.width, roi.height) == (300, 0, 0, 0, 0)
 

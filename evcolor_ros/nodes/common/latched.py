@@ -13,12 +13,12 @@ CAMERA_SETUP = "camera/setup"
 LIGHT_STATE = "light/state"
 READOUT_LOAD = "readout/load"
 
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class LatchedPublisher:
     def __init__(self, node: EvcolorNode, topic: str) -> None:
-        self._publisher = node.create_publisher(String, topic, _LATCHED)
+        self._publisher = node.create_publisher(String, topic, LATCHED)
 
     def publish(self, **values: object) -> None:
         self._publisher.publish(String(data=json.dumps(values)))
@@ -29,7 +29,7 @@ class LatchedSubscriber:
         self._on_message = on_message
         self.values: dict[str, Any] = {}
         """The latest value of each key. A message replaces the dictionary, so any thread may keep and read it."""
-        node.create_subscription(String, topic, self._receive, _LATCHED)
+        node.create_subscription(String, topic, self._receive, LATCHED)
 
     def _receive(self, message: Any) -> None:
         self.values = self.values | json.loads(message.data)
