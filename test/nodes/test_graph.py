@@ -45,14 +45,14 @@ def test_fresh_frames_at_20_hz_across_loops_and_ctrl_c_exits_0(ros, drive, drive
 
 def test_arguments_win_over_the_parameter_file_which_wins_over_defaults(ros, drive_bag, tmp_path):
     (tmp_path / "a b.yaml").write_text(
-        "/car/front/synthesis: {ros__parameters: {rate: 5}}\n/**/player: {ros__parameters: {clock: true}}\n"
+        "/**: {ros__parameters: {clock: true}}\n/car/front/synthesis: {ros__parameters: {rate: 5}}\n"
     )
     (tmp_path / "it's: #1.bag").symlink_to(drive_bag)
     frames, clock = ros.listen(Image, "/car/front/rgb"), ros.listen(Clock, "/clock", qos_profile_sensor_data)
     graph = ros.graph(
         source=tmp_path / "it's: #1.bag", params_file=tmp_path / "a b.yaml", rate=8, namespace="car/front"
     )
-    ros.until(lambda: graph.child.poll() is not None)
+    ros.until(graph.has_ended)
     assert graph.wait() == 0
     assert min(np.diff([stamp(frame) for frame in frames])) == 125 * MS
     assert clock[-1].clock.sec == EPOCH // 10**9 + 1
