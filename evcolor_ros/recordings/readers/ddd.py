@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import h5py
 import numpy as np
 
-from evcolor_ros.core.stream import Events, Item
+from evcolor_ros.core.stream import Events, Frame, Item, Trigger
 from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.recordings.readers.base import Reader
+from evcolor_ros.recordings.readers.base import LATEST, Reader
 from evcolor_ros.recordings.readers.libcaer import HEADER, PacketHeader, decode_packet, frame_depth
 from evcolor_ros.recordings.readers.timestamps import MICROSECOND
 from evcolor_ros.recordings.settings import ReaderOptions
@@ -34,11 +34,11 @@ class DddReader(Reader):
             return iter(self)
         expected_stamps = self.start_time() + (host_times - host_times[0]) * MICROSECOND
         row = max(int(np.searchsorted(expected_stamps, t - _SEEK_MARGIN)) - 1, 0)
-        found = next((item for item in self._read_from_row(row) if isinstance(item, Events) and len(item)), None)
-        is_unbroken = found is not None and abs(found.t[0] - expected_stamps[row]) < _SEEK_MARGIN // 2
+        stamps = (np.min(item.t) for item in self._read_from_row(row) if np.size(item.t))
+        is_unbroken = abs(next(stamps, LATEST) - expected_stamps[row]) < _SEEK_MARGIN // 2
         return self._read_from_row(row if is_unbroken else 0)
 
-    def _read_from_row(self, first_row: int) -> Iterator[Item]:
+    def _read_from_row(self, first_row: int) -> Iterator[Events | Frame | Trigger]:
         table = self._file["dvs/data"]
         depth = frame_depth(self._bit_depth)
         for row in range(first_row, len(table), _ROWS_PER_READ):
