@@ -38,19 +38,19 @@ class CompiledOps(PixelOps):
 
     def warp(self, image: Tensor, flow: Tensor, scale: float = 1.0) -> Tensor:
         out = torch.empty(image.shape)
-        resample.warp(out.shape[2], _planes(image), _planes(flow), np.float32(scale), _planes(out))
+        resample.warp(out.shape[2], as_planes(image), as_planes(flow), np.float32(scale), as_planes(out))
         return out
 
     def halve(self, image: Tensor) -> Tensor:
         _, channels, height, width = image.shape
         out = torch.empty(1, channels, height // 2, width // 2)
-        resample.halve(height // 2, _planes(image), _planes(out))
+        resample.halve(height // 2, as_planes(image), as_planes(out))
         return out
 
     def to_rgb(self, intensity: Tensor) -> Tensor:
         height, width = intensity.shape[2:]
         out = np.empty((1, height, width, 3), np.uint8)
-        kernels.to_rgb(height, _planes(intensity), out.reshape(height, -1))
+        kernels.to_rgb(height, as_planes(intensity), out.reshape(height, -1))
         return torch.from_numpy(out)
 
     def weigh_events(self, context: KeyframeContext, event_bins: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,11 +58,11 @@ class CompiledOps(PixelOps):
         out = torch.empty(1, 1 + EVENT_FEATURES, height, width)
         kernels.weigh_events(
             height,
-            _planes(event_bins),
-            _planes(weights),
-            _plane(context.contrast_threshold),
-            _plane(context.log_keyframe),
-            _planes(out),
+            as_planes(event_bins),
+            as_planes(weights),
+            as_plane(context.contrast_threshold),
+            as_plane(context.log_keyframe),
+            as_planes(out),
         )
         return out[:, :1], out[:, 1:]
 
@@ -72,11 +72,11 @@ class CompiledOps(PixelOps):
         out = self._features(EVENT_BINS + 4, like=log_change)
         kernels.generator_input(
             out.shape[2],
-            _planes(event_bins),
-            _plane(context.half_contrast_threshold),
-            _plane(context.half_log_keyframe),
-            _plane(log_warped),
-            _plane(log_change),
+            as_planes(event_bins),
+            as_plane(context.half_contrast_threshold),
+            as_plane(context.half_log_keyframe),
+            as_plane(log_warped),
+            as_plane(log_change),
             as_features(out),
         )
         return out
@@ -85,10 +85,10 @@ class CompiledOps(PixelOps):
         out = self._features(4, like=log_change)
         kernels.refiner_input(
             out.shape[2],
-            _plane(context.half_log_keyframe),
-            _plane(log_warped),
-            _plane(context.half_log_background),
-            _plane(log_change),
+            as_plane(context.half_log_keyframe),
+            as_plane(log_warped),
+            as_plane(context.half_log_background),
+            as_plane(log_change),
             as_features(out),
         )
         return out
@@ -97,11 +97,11 @@ class CompiledOps(PixelOps):
         out = self._features(4 + EVENT_FEATURES, like=log_change)
         kernels.blend_input(
             out.shape[2],
-            _plane(context.log_keyframe),
-            _planes(warped),
-            _plane(context.log_background),
-            _plane(log_change),
-            _planes(features),
+            as_plane(context.log_keyframe),
+            as_planes(warped),
+            as_plane(context.log_background),
+            as_plane(log_change),
+            as_planes(features),
             as_features(out),
         )
         return out
@@ -114,14 +114,14 @@ class CompiledOps(PixelOps):
         log_error = torch.empty(1, 1, height, width)
         kernels.blend(
             height,
-            _planes(context.keyframe),
-            _planes(warped),
-            _planes(context.background),
-            _plane(context.log_keyframe),
-            _plane(log_change),
+            as_planes(context.keyframe),
+            as_planes(warped),
+            as_planes(context.background),
+            as_plane(context.log_keyframe),
+            as_plane(log_change),
             as_features(outputs.contiguous(memory_format=torch.channels_last)),
-            _planes(intensity),
-            _plane(log_error),
+            as_planes(intensity),
+            as_plane(log_error),
         )
         return intensity[:, :channels], log_error
 
@@ -130,9 +130,9 @@ class CompiledOps(PixelOps):
         return torch.empty(shape, dtype=self._precision, memory_format=torch.channels_last)
 
 
-def _planes(tensor: Tensor) -> Floats:
+def as_planes(tensor: Tensor) -> Floats:
     return tensor.contiguous().numpy()[0]
 
 
-def _plane(tensor: Tensor) -> Floats:
-    return _planes(tensor)[0]
+def as_plane(tensor: Tensor) -> Floats:
+    return as_planes(tensor)[0]

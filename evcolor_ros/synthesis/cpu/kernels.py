@@ -18,7 +18,7 @@ from evcolor_ros.synthesis.models.pixel_ops import BLEND_OUTPUTS
 
 
 @register_jitable(**INLINE)
-def _rgb_rows(image: Floats, y: int) -> tuple[Floats, Floats, Floats]:
+def rgb_rows(image: Floats, y: int) -> tuple[Floats, Floats, Floats]:
     """A grey image gives its one row three times."""
     last = len(image) - 1
     return image[0, y], image[last // 2, y], image[last, y]
@@ -26,7 +26,7 @@ def _rgb_rows(image: Floats, y: int) -> tuple[Floats, Floats, Floats]:
 
 def _to_rgb_row(y: int, intensity: Floats, out: Image) -> None:
     """`out` is (H, 3 * W)."""
-    red, green, blue = _rgb_rows(intensity, y)
+    red, green, blue = rgb_rows(intensity, y)
     for x in range(len(red)):
         out[y, 3 * x] = np.int32(formulas.to_level(red[x]))
         out[y, 3 * x + 1] = np.int32(formulas.to_level(green[x]))
@@ -88,7 +88,7 @@ def _blend_input_row(
     features: Floats,
     out: Features,
 ) -> None:
-    red, green, blue = _rgb_rows(warped, y)
+    red, green, blue = rgb_rows(warped, y)
     row = out[y]
     for x in range(len(red)):
         warped_luma = luma(red[x], green[x], blue[x])
@@ -103,14 +103,14 @@ def _blend_input_row(
 
 
 @register_jitable(**INLINE)
-def _pixel_shuffle_row(y: int, outputs: Features, width: int) -> Floats:
-    """(BLEND_OUTPUTS, width). At half size, each output has four channels: an upper pair of pixels and a lower one."""
+def pixel_shuffle_row(y: int, outputs: Features, width: int, count: int) -> Floats:
+    """(count, width). At half size, each output has four channels: an upper pair of pixels and a lower one."""
     row = outputs[y // 2]
-    shuffled = np.empty((BLEND_OUTPUTS, width), np.float32)
-    for output in range(BLEND_OUTPUTS):
+    shuffled = np.empty((count, width), np.float32)
+    for output in range(count):
         first_pair = np.uintp(2 * output + y % 2)
         for x in range(width // 2):
-            left, right = load_pair(row, first_pair + np.uintp(2 * BLEND_OUTPUTS * x))
+            left, right = load_pair(row, first_pair + np.uintp(2 * count * x))
             shuffled[output, 2 * x] = left
             shuffled[output, 2 * x + 1] = right
     return shuffled
@@ -129,14 +129,14 @@ def _blend_row(
 ) -> None:
     """`intensity` has three channels, also for a grey key-frame."""
     width = keyframe.shape[2]
-    shuffled = _pixel_shuffle_row(y, outputs, width)
+    shuffled = pixel_shuffle_row(y, outputs, width, BLEND_OUTPUTS)
     warped_logit, background_logit, events_logit = shuffled[0], shuffled[1], shuffled[2]
     saturation_logit, log_gain, error_output = shuffled[3], shuffled[4], shuffled[5]
 
-    key_red, key_green, key_blue = _rgb_rows(keyframe, y)
-    warped_red, warped_green, warped_blue = _rgb_rows(warped, y)
-    background_red, background_green, background_blue = _rgb_rows(background, y)
-    red, green, blue = _rgb_rows(intensity, y)
+    key_red, key_green, key_blue = rgb_rows(keyframe, y)
+    warped_red, warped_green, warped_blue = rgb_rows(warped, y)
+    background_red, background_green, background_blue = rgb_rows(background, y)
+    red, green, blue = rgb_rows(intensity, y)
     for x in range(width):
         logits = warped_logit[x], background_logit[x]
         red[x] = formulas.blend_images(key_red[x], warped_red[x], background_red[x], *logits)

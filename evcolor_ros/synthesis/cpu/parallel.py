@@ -14,9 +14,10 @@ from numba.extending import register_jitable
 
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.synthesis.models import formulas
+from evcolor_ros.synthesis.restoration import formulas as restoration_formulas
 
 # Numba renews its cache only when a kernel's own file changes. So the cached name depends on all that is inlined.
-_SOURCES = [Path(formulas.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+_SOURCES = [Path(formulas.__file__), Path(restoration_formulas.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 _is_forked = False

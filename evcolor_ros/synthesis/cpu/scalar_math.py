@@ -14,6 +14,7 @@ from numba.extending import overload, register_jitable
 
 from evcolor_ros.core.image.colour import luma
 from evcolor_ros.synthesis.models import elementwise, formulas
+from evcolor_ros.synthesis.restoration import formulas as restoration_formulas
 
 INLINE: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True}
 """A loop vectorises only if all that it calls is inlined."""
@@ -86,6 +87,7 @@ def _lerp(start: np.float32, end: np.float32, weight: np.float32) -> np.float32:
 
 
 register_jitable(**INLINE)(luma)
-for _, _formula in inspect.getmembers(formulas, inspect.isfunction):
-    if _formula.__module__ == formulas.__name__:
-        register_jitable(**INLINE)(_formula)
+for _module in (formulas, restoration_formulas):
+    for _, _formula in inspect.getmembers(_module, inspect.isfunction):
+        if _formula.__module__ == _module.__name__:
+            register_jitable(**INLINE)(_formula)

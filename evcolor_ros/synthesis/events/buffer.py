@@ -77,12 +77,16 @@ class EventBuffer:
                 return int(chunk.t[chunk.index_after(t)])
         return None
 
+    def codes_between(self, start: Nanoseconds, end: Nanoseconds) -> list[NDArray[np.uint32]]:
+        """Views of the events in (start, end]. A code is twice the pixel's index in `padded_shape`, plus 1 for ON."""
+        chunks = (chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > start and chunk.t[chunk.first] <= end)
+        return [chunk.codes[slice(*chunk.index_after([start, end]))] for chunk in chunks]
+
     def on_off_counts(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.int32]:
         """(H, W, 2), of the interval (start, end]."""
         height, width = self._usable.shape
         row_length = self.padded_shape[1]
-        parts = [chunk.codes[slice(*chunk.index_after([start, end]))] for chunk in self._chunks]
-        on_first = np.concatenate([*parts, _NO_CODES]) ^ 1
+        on_first = np.concatenate([*self.codes_between(start, end), _NO_CODES]) ^ 1
         counts = np.bincount(on_first, minlength=height * row_length * 2)
         return counts.reshape(height, row_length, 2)[:, :width].astype(np.int32)
 

@@ -1,0 +1,1 @@
+"""Restoration: the picture where the frame camera is blurred, clipped, too dark or absent."""

@@ -1,0 +1,122 @@
+"""Judges whether a key-frame is clipped or lost in noise, and how its levels map to the restored picture's range."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from evcolor_ros.core.stream import Floats, Image
+from evcolor_ros.synthesis.restoration.event_counts import CELL
+
+CLIPPED_LEVEL = 248
+"""Fixed-pattern noise keeps some saturated pixels below 255."""
+
+# Glare. Shares are of the picture's area.
+_CLIPPED_SHARES = (0.04, 0.1)
+"""Restoration fades in between these. Lamps and reflections clip in any good frame."""
+_MOSTLY_CLIPPED = 0.45
+_MAX_HIGHLIGHT_RANGE = 0.85
+"""The share of the output range that the clipped part gets if it fills the picture."""
+_HIGHLIGHT_EXPONENT = 0.6
+"""Below 1, so that a small clipped part, such as a tunnel's exit, gets enough range to be seen."""
+
+# Darkness. Levels are 8-bit.
+_DARK_LEVELS = (64, 40)
+"""Restoration fades in as the brightest parts of the frame fall from the first to the second."""
+_DARK_CONTRASTS = (22, 10)
+"""The same for the frame's contrast, in standard deviations of its noise or in levels, whichever is less."""
+_BLOCK = 8
+"""Pixels a side that are averaged, to see the contrast beneath the noise."""
+_PERCENTILES = (2, 98)
+_NOISE_CONTRAST = 4.1 / _BLOCK
+"""The contrast that noise of unit deviation has between those percentiles."""
+_MIN_CONTRAST = 0.55
+"""In standard deviations of the noise. No frame is amplified further than one of this contrast."""
+_QUANTISATION_NOISE = 0.3
+_DARK_RANGE = (0.03, 0.88)
+"""Where the percentiles of a dark frame land in the restored picture."""
+
+# Events.
+_EDGE_EVENTS = 5
+"""So many net events in a cell are an edge that moves, and not noise."""
+_MIN_EDGE_SHARE = 0.003
+_MIN_HIDDEN_EDGES = 0.1
+"""The share of the moving edges that must lie deep in the clipped part."""
+
+
+@dataclass(frozen=True)
+class FrameQuality:
+    """A level l of the frame stands for `gain * l + offset` in the restored picture, where white is 1."""
+
+    gain: float = 1 / 255
+    offset: float = 0.0
+    noise: float = 0.0
+    """Its standard deviation, in the restored picture's range."""
+    clipped_share: float = 0.0
+    """Zero unless it is large enough to restore."""
+    darkness: float = 0.0
+    """From 0 to 1: how far the frame is to be replaced by the restored picture, for want of light."""
+    is_blank: bool = False
+    """It shows nothing but noise, or nothing but white."""
+
+    @property
+    def is_good(self) -> bool:
+        return self.clipped_share == 0 and self.darkness == 0
+
+    @property
+    def is_lost(self) -> bool:
+        """Too little is left for it to serve as a key-frame, even when mended."""
+        return self.darkness == 1 or self.clipped_share > _MOSTLY_CLIPPED
+
+
+def assess(grey: Image) -> FrameQuality:
+    """`grey` is uint8 (H, W)."""
+    clipped_share = np.count_nonzero(grey >= CLIPPED_LEVEL) / grey.size
+    if clipped_share > _CLIPPED_SHARES[0]:
+        highlight_range = _MAX_HIGHLIGHT_RANGE * clipped_share**_HIGHLIGHT_EXPONENT
+        highlight_range *= _ramp(clipped_share, *_CLIPPED_SHARES)
+        gain = (1 - highlight_range) / 255
+        return FrameQuality(gain, noise=gain, clipped_share=clipped_share, is_blank=clipped_share == 1)
+
+    if min(grey.shape) < 2 * _BLOCK or cv2.mean(grey)[0] >= _DARK_LEVELS[0]:
+        return FrameQuality()
+    height, width = (side // _BLOCK for side in grey.shape)
+    levels = grey[: height * _BLOCK, : width * _BLOCK].astype(np.float32)
+    darkest, brightest = np.percentile(cv2.resize(levels, (width, height), interpolation=cv2.INTER_AREA), _PERCENTILES)
+    if brightest >= _DARK_LEVELS[0]:
+        return FrameQuality()
+
+    noise = _noise_level(levels)
+    contrast = np.sqrt(max((brightest - darkest) ** 2 - (_NOISE_CONTRAST * noise) ** 2, 0))
+    darkness = _ramp(brightest, *_DARK_LEVELS) * _ramp(contrast / max(noise, 1), *_DARK_CONTRASTS)
+    if darkness == 0:
+        return FrameQuality()
+    gain = (_DARK_RANGE[1] - _DARK_RANGE[0]) / max(contrast, _MIN_CONTRAST * max(noise, 1))
+    offset = np.mean(_DARK_RANGE) - gain * (darkest + brightest) / 2
+    is_blank = bool(contrast < _NOISE_CONTRAST * noise / 2)
+    return FrameQuality(float(gain), float(offset), float(gain * noise), darkness=darkness, is_blank=is_blank)
+
+
+def hides_motion(quality: FrameQuality, grey: Image, net_per_cell: Floats) -> bool:
+    """Whether the events show edges that the frame does not. A white sky hides none, and is best left as it is.
+
+    `grey` is padded like the event counts.
+    """
+    edges = np.abs(net_per_cell) >= _EDGE_EVENTS
+    hidden = edges
+    if quality.clipped_share:
+        # The margin leaves out the outlines of what moves in front of the clipped part.
+        darkest_nearby = cv2.erode(grey, np.ones((2 * CELL + 1, 2 * CELL + 1), np.uint8))
+        hidden = edges & (darkest_nearby[CELL // 2 :: CELL, CELL // 2 :: CELL] >= CLIPPED_LEVEL)
+    return bool(hidden.mean() > max(_MIN_EDGE_SHARE, _MIN_HIDDEN_EDGES * edges.mean()))
+
+
+def _noise_level(levels: Floats) -> float:
+    """Immerkaer's estimate: this mask cancels smooth shading, and multiplies the deviation of white noise by 6."""
+    second_difference = np.array([1, -2, 1], np.float32)
+    residual = cv2.sepFilter2D(levels, -1, second_difference, second_difference)
+    return max(float(np.abs(residual).mean() * np.sqrt(np.pi / 2) / 6), _QUANTISATION_NOISE)
+
+
+def _ramp(value: float, zero_at: float, one_at: float) -> float:
+    return float(np.clip((value - zero_at) / (one_at - zero_at), 0, 1))
