@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from decoding import SIZE, messages, scattered
 
 from evcolor_ros import Events, Frame, InputError
 from evcolor_ros.codecs.decoder import event_decoder
 from evcolor_ros.codecs.event_frame import encode_counts
 from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.core.accumulation import net_events
-from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.flicker.estimators.features import features_of
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 from evcolor_ros.recordings.readers.bag_files.bag import Bag
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import bin_edges
+from support.event_messages import SIZE, messages, scattered
 from support.streams import EPOCH, IMAGE, Drive, image_message
 
 
@@ -31,8 +31,8 @@ def mutated(raw, random):
 
 
 def through_the_kernels(decode, ros1, raw):
-    timeline = Timeline()
-    for events in timeline.feed(decode(raw, ros1).events):
+    detector = JumpDetector()
+    for events in detector.feed(decode(raw, ros1).events):
         if isinstance(events, Events):
             net_events(events, SIZE)
             history, first = EventBuffer(np.ones(SIZE[::-1], bool), SIZE[::-1]), int(events.t[0])
