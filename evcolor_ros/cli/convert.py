@@ -1,3 +1,5 @@
+"""`evcolor convert` and `evcolor simulate`."""
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +26,7 @@ def convert(recording: Path, /, reading: ReaderConfig, *, out: Path, overwrite: 
 
 
 def simulate(footage: Path = Path("sim"), /, *, simulation: SimConfig, out: Path, overwrite: bool = False) -> None:
-    """Film footage with a simulated event camera, into a ROS 2 bag.
+    """Simulate an event camera watching footage, and write a ROS 2 bag.
 
     Args:
         footage: A video, a folder of pictures, a KITTI or Cityscapes folder, or `sim` for the built-in drive.
@@ -40,9 +42,10 @@ def simulate(footage: Path = Path("sim"), /, *, simulation: SimConfig, out: Path
 
 def _write(source: "Recording", out: Path, overwrite: bool) -> None:
     from evcolor_ros.cli.progress import with_progress
-    from evcolor_ros.recordings.writers.rosbag import write_recording
+    from evcolor_ros.recordings.writers.conversion import write_recording
 
     write_recording(source, with_progress(source, source.duration), out, overwrite)
     print(f"Wrote {out}")
-    if source.unplayable_topics():
-        print(f"Left out, as ROS 2 has no standard type for them: {', '.join(source.unplayable_topics())}")
+    left_out = source.unplayable_topics(stereo=True)
+    if left_out:
+        print(f"Left out, as ROS 2 has no standard type for them: {', '.join(left_out)}")

@@ -1,6 +1,7 @@
 """The messages of a camera's topics as one stream of items."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from posixpath import dirname
 
 from evcolor_ros.codecs.camera_info import decode_camera_info
@@ -8,6 +9,7 @@ from evcolor_ros.codecs.event_array import EVENT_ARRAYS, decode_event_array
 from evcolor_ros.codecs.event_cloud import decode_cloud
 from evcolor_ros.codecs.event_frame import EventFrameDecoder
 from evcolor_ros.codecs.event_packet import EventPacketDecoder
+from evcolor_ros.codecs.exposure import ExposureDecoder
 from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, IMAGE, TIME_REFERENCE, Packet
 from evcolor_ros.codecs.topic_selection import Topics
@@ -43,6 +45,7 @@ class StreamDecoder:
         self._event_type = event_type
         self._event_decoder = event_decoder(event_type)
         self._depth = BitDepth(bit_depth)
+        self._exposures = ExposureDecoder()
         self._dv_triggers = DvTriggerDecoder()
         self._drift: DriftCorrector | None = None
 
@@ -56,7 +59,7 @@ class StreamDecoder:
         if msgtype == CAMERA_INFO:
             return topic in (topics.events_info, topics.keyframes_info)
         if msgtype == TIME_REFERENCE:
-            return topic == topics.triggers
+            return topic in (topics.triggers, topics.exposures)
         if msgtype in DV_TRIGGERS:
             return dirname(topic) == dirname(topics.events)
         return topic in (topics.events, topics.keyframes)
@@ -67,6 +70,8 @@ class StreamDecoder:
             yield from self._decode_events(raw, received)
         elif msgtype == CAMERA_INFO:
             self._decode_camera_info(topic, raw)
+        elif topic == self.topics.exposures:
+            self._exposures.decode(raw, self._ros1)
         elif msgtype == TIME_REFERENCE:
             yield decode_trigger(raw, self._ros1)
         elif msgtype in DV_TRIGGERS:
@@ -101,6 +106,7 @@ class StreamDecoder:
     def _decode_frame(self, msgtype: str, raw: bytes, received: Nanoseconds | None) -> Frame:
         intrinsics = self.intrinsics.get(self.topics.keyframes_info, Intrinsics())
         frame = decode_image(raw, msgtype, self._ros1, intrinsics, self._depth)
+        frame = replace(frame, exposure=self._exposures.exposure_at(frame.t))
         if not self.topics.are_two_cameras:
             return self._dv_triggers.at_mid_exposure(frame)
         if self._drift is not None and received is not None:

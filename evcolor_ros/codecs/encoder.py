@@ -6,9 +6,18 @@ from typing import Literal
 from evcolor_ros.codecs.camera_info import encode_camera_info
 from evcolor_ros.codecs.event_cloud import encode_cloud
 from evcolor_ros.codecs.event_packet import encode_packet
+from evcolor_ros.codecs.exposure import encode_exposure
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, EVENT_PACKET, IMAGE, TIME_REFERENCE, Message
-from evcolor_ros.codecs.topic_names import EVENTS, INFO, OTHER_FRAMES, OWN_FRAMES, TRIGGERS, info_beside
+from evcolor_ros.codecs.topic_names import (
+    EVENTS,
+    INFO,
+    OTHER_FRAMES,
+    OWN_FRAMES,
+    TRIGGERS,
+    exposure_beside,
+    info_beside,
+)
 from evcolor_ros.codecs.triggers import encode_trigger
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Progress, Reset, Trigger
 from evcolor_ros.core.time.reorder import Windows
@@ -45,6 +54,7 @@ class StreamEncoder:
         self.intrinsics = intrinsics
         self.other_camera = other_camera
         self._frame_id = frame_id
+        self._frames_topic: str | None = None
         self._seq = 0
         self._playhead = Playhead()
         self._windows = Windows(_WINDOW_RATE)
@@ -53,7 +63,9 @@ class StreamEncoder:
         self._last_info_t: Nanoseconds | None = None
 
     def frames_topic(self, size: tuple[int, int]) -> str:
-        return OTHER_FRAMES if self.other_camera or size != self.size else OWN_FRAMES
+        """The topic for frames of this size. From now on, a stray frame of another size goes there too."""
+        self._frames_topic = self._topic_by_size(size)
+        return self._frames_topic
 
     def encode(self, items: Iterable[Item]) -> Iterator[Message]:
         """All the messages of a finite stream."""
@@ -82,12 +94,23 @@ class StreamEncoder:
             yield from self._end_window_early()
 
     def _frame_messages(self, frame: Frame) -> Iterator[Message]:
-        topic = self.frames_topic(frame.size)
+        topic = self._frames_topic or self._topic_by_size(frame.size)
+        if topic == OWN_FRAMES and frame.size != self.size:
+            # It goes without camera_info, from which subscribers take the event sensor's size.
+            yield Message(topic, IMAGE, frame.t, encode_image(frame))
+            return
+        if frame.exposure is not None:
+            exposure = encode_exposure(frame.t, frame.exposure, frame.frame_id)
+            yield Message(exposure_beside(topic), TIME_REFERENCE, frame.t, exposure)
         if topic == OWN_FRAMES:
+            self._frames_topic = topic
             self._frame_id = frame.frame_id
             self.intrinsics = frame.intrinsics
             self._last_info_t = frame.t
         yield from picture_messages(frame, topic)
+
+    def _topic_by_size(self, size: tuple[int, int]) -> str:
+        return OTHER_FRAMES if self.other_camera or size != self.size else OWN_FRAMES
 
     def _end_window_early(self) -> Iterator[Message]:
         """The stream ends or jumps."""

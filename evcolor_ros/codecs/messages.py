@@ -88,8 +88,12 @@ def serialize(msgtype: str, t: Nanoseconds, frame_id: str, **fields: object) -> 
     return bytes(typestore().serialize_cdr(build(msgtype, header=header, **fields), msgtype))
 
 
+def to_nanoseconds(time: Any) -> Nanoseconds:
+    return int(time.sec * SECOND + time.nanosec)
+
+
 def stamp_of(message: Any) -> Nanoseconds:
-    return int(message.header.stamp.sec * SECOND + message.header.stamp.nanosec)
+    return to_nanoseconds(message.header.stamp)
 
 
 def peek_stamp(raw: bytes) -> Nanoseconds:

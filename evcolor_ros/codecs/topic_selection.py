@@ -11,7 +11,7 @@ from evcolor_ros.codecs.event_array import EVENT_ARRAYS
 from evcolor_ros.codecs.event_cloud import is_event_cloud
 from evcolor_ros.codecs.event_packet import EVENT_PACKETS
 from evcolor_ros.codecs.messages import CLOUD, COMPRESSED_IMAGE, EVENT_PACKET, IMAGE, deserialize
-from evcolor_ros.codecs.topic_names import info_beside
+from evcolor_ros.codecs.topic_names import BAG_NAMESPACE, RIGHT, exposure_beside, info_beside
 from evcolor_ros.core.errors import InputError, require
 
 EVENT_TYPES = (*EVENT_ARRAYS, *EVENT_PACKETS, CLOUD)
@@ -37,6 +37,10 @@ class Topics:
     @property
     def keyframes_info(self) -> str | None:
         return info_beside(_base_topic(self.keyframes)) if self.keyframes else None
+
+    @property
+    def exposures(self) -> str | None:
+        return exposure_beside(_base_topic(self.keyframes)) if self.keyframes else None
 
     @property
     def are_two_cameras(self) -> bool:
@@ -71,7 +75,7 @@ def choose_events(types: Mapping[str, str], named: str | None, probe: Callable[[
     candidates = list(event_topics(types, probe))
     if not candidates:
         raise MissingTopic(f"there is no event topic among {_listed(types)}")
-    return _require_one(_prefer(candidates, _is_left), "event", "--events-topic, or events:= in a graph")
+    return _require_one(_prefer_left(candidates), "event", "--events-topic, or events:= in a graph")
 
 
 def choose_keyframes(types: Mapping[str, str], events: str, named: str | None, other_camera: bool) -> str:
@@ -84,7 +88,7 @@ def choose_keyframes(types: Mapping[str, str], events: str, named: str | None, o
     if not candidates:
         others = f". {_listed(images)} may be another camera's, which needs a registration" if images else ""
         raise MissingTopic(f"there is no image topic beside {events}{others}")
-    candidates = _prefer(candidates, _is_left)
+    candidates = _prefer_left(candidates)
     candidates = _prefer(candidates, lambda topic: basename(_base_topic(topic)) == "image_color")
     candidates = _prefer(candidates, lambda topic: basename(_base_topic(topic)) == "image_raw")
     compressed_copies = {f"{topic}/compressed" for topic in candidates}
@@ -110,8 +114,10 @@ def _require_one(topics: list[str], kind: str, option: str) -> str:
     return topics[0]
 
 
-def _is_left(topic: str) -> bool:
-    return "left" in topic.replace("_", "/").split("/")
+def _prefer_left(topics: list[str]) -> list[str]:
+    """Of a stereo pair. In the bags that we write, only the right camera is named for its side."""
+    topics = _prefer(topics, lambda topic: "left" in topic.replace("_", "/").split("/"))
+    return _prefer(topics, lambda topic: not topic.startswith(f"{BAG_NAMESPACE}/{RIGHT}/"))
 
 
 def _base_topic(topic: str) -> str:

@@ -127,3 +127,4 @@ def test_characters_that_mean_something_in_a_uri_are_only_characters(drive, driv
     assert json.loads(evcolor("info", tmp_path / name, "--json"))["events"] == len(drive.events)
     recording = open_recording(tmp_path / name)
     assert len(Drive.of(recording).frames) == len(drive.frames)
+    assert recording.reader.damage is None

@@ -15,10 +15,12 @@ from support.streams import (
     types,
 )
 
-from evcolor_ros import Trigger
+from evcolor_ros import Frame, Trigger
 from evcolor_ros.codecs.camera_info import encode_camera_info
 from evcolor_ros.codecs.decoder import StreamDecoder
+from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, CLOUD, EVENT_PACKET, serialize
+from evcolor_ros.codecs.topic_names import EVENTS, OWN_FRAMES
 from evcolor_ros.codecs.topic_selection import Topics
 
 ONE_CAMERA = Topics("/davis/events", "/davis/image_raw")
@@ -121,3 +123,23 @@ def test_a_separate_camera_on_the_sensors_clock_is_left_in_step():
 @pytest.mark.parametrize("speed", [0.5, 2])
 def test_replay_at_another_speed_is_not_taken_for_drift(speed):
     assert stamp_errors_ms(EVENT_ARRAY, 0, range(30), speed=speed).max() == 0
+
+
+def round_trip(frames):
+    """The decoder, and the frames that come out of it when a 2x2 sensor's `frames` are encoded."""
+    decoder = StreamDecoder(Topics(EVENTS, OWN_FRAMES), CLOUD)
+    messages = list(StreamEncoder((2, 2)).encode(frames))
+    assert all(decoder.wants(sent.topic, sent.msgtype) for sent in messages)
+    return decoder, [item for sent in messages for item in decoder.decode(sent.topic, sent.msgtype, sent.raw)]
+
+
+def test_each_frame_keeps_its_exposure_time():
+    exposures = [20 * MS, None, 5 * MS]
+    _, frames = round_trip([Frame(EPOCH + i * SECOND, PICTURE, exposure=e) for i, e in enumerate(exposures)])
+    assert [frame.exposure for frame in frames] == exposures
+
+
+def test_a_frame_of_another_size_stays_on_its_topic_and_leaves_the_sensors_size_alone():
+    decoder, frames = round_trip([Frame(EPOCH, PICTURE), Frame(EPOCH + MS, np.zeros((3, 5), np.uint8))])
+    assert [frame.size for frame in frames] == [(2, 2), (5, 3)]
+    assert decoder.size == (2, 2)

@@ -113,7 +113,18 @@ def test_convert_copies_standard_topics_and_names_the_rest(mvsec, evcolor, tmp_p
     assert (topics["/velodyne_point_cloud"].msgcount, topics["/davis/left/imu"].msgcount) == (15, 15)
     assert topics["/tf_static"].ext.offered_qos_profiles[0].durability.name == "TRANSIENT_LOCAL"
     assert "/visensor/cust_imu" in printed
-    assert "/davis/right/events" in printed
+    assert "/davis/right" not in printed
+
+
+@pytest.mark.parametrize("name", ["bag", "bag.mcap"])
+def test_convert_keeps_both_cameras(mvsec, evcolor, tmp_path, name):
+    evcolor("convert", mvsec, "--out", tmp_path / name)
+    original, converted = open_recording(mvsec), open_recording(tmp_path / name)
+    assert converted.reader.topics.events == "/evcolor/camera/events"
+    for before, after in ((original, converted), (original.right_camera(), converted.right_camera())):
+        before, after = Drive.of(before), Drive.of(after)
+        assert rows(after.events) == rows(before.events)
+        assert [frame.t for frame in after.frames] == [frame.t for frame in before.frames]
 
 
 def test_a_bag_folder_that_lost_its_metadata_still_opens(drive, drive_bag, evcolor, tmp_path):

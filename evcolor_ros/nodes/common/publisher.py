@@ -7,7 +7,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TIME_REFERENCE, Message
-from evcolor_ros.codecs.topic_names import EVENTS, INFO, TRIGGERS, info_beside
+from evcolor_ros.codecs.topic_names import EVENTS, INFO, TRIGGERS, exposure_beside, info_beside
 from evcolor_ros.nodes.common.node import EvcolorNode, Meter, message_class
 
 _IMAGE_DEPTH = 10
@@ -62,6 +62,7 @@ def camera_topics(encoder: StreamEncoder, frame_size: tuple[int, int] | None) ->
     if frame_size:
         frames = encoder.frames_topic(frame_size)
         types[info_beside(frames)] = CAMERA_INFO
+        types[exposure_beside(frames)] = TIME_REFERENCE
         types[frames] = IMAGE
     types[EVENTS] = encoder.event_type
     return types

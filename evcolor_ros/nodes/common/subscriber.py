@@ -166,9 +166,9 @@ class StreamSubscriber:
         self._subscriptions = {t: self._subscriptions[t] for t in sorted(self._subscriptions, key=self._reading_order)}
 
     def _reading_order(self, topic: str) -> int:
-        """A frame needs its camera_info, and the events that complete an output time need the frame before it."""
+        """A frame needs its camera_info and exposure, and the events that complete an output time need the frame."""
         assert self.decoder
-        if self._types[topic] == CAMERA_INFO:
+        if self._types[topic] == CAMERA_INFO or topic == self.decoder.topics.exposures:
             return 0
         return 2 if topic == self.decoder.topics.events else 1
 

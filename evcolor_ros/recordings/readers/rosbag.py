@@ -9,6 +9,7 @@ from posixpath import dirname, join
 
 from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.messages import CAMERA_INFO, Message, deserialize
+from evcolor_ros.codecs.topic_names import BAG_NAMESPACE, RIGHT
 from evcolor_ros.codecs.topic_selection import (
     MissingTopic,
     Topics,
@@ -101,10 +102,10 @@ class BagReader(Reader):
 
     @cached_property
     def right_camera(self) -> Reader | None:
-        events = on_the_right(self.topics.events)
+        events = _right_topic(self.topics.events)
         if events == self.topics.events or events not in event_topics(self.bag.topics, self._holds_events):
             return None
-        keyframes = self.topics.keyframes and on_the_right(self.topics.keyframes)
+        keyframes = self.topics.keyframes and _right_topic(self.topics.keyframes)
         if keyframes == self.topics.keyframes or keyframes not in self.bag.topics:
             keyframes = None
         return BagReader(self.bag, replace(self._options, events_topic=events, keyframes_topic=keyframes))
@@ -210,3 +211,11 @@ def _require_one_recording(bag: Bag, events_topic: str) -> None:
             f"its bags are not one recording: {earlier.path.name} and {later.path.name} both hold {events_topic} "
             "for the same time. Name one bag",
         )
+
+
+def _right_topic(left_topic: str) -> str:
+    """In a bag from `evcolor convert`, only the right camera is named for its side."""
+    right_topic = on_the_right(left_topic)
+    if right_topic != left_topic:
+        return right_topic
+    return left_topic.replace(f"{BAG_NAMESPACE}/", f"{BAG_NAMESPACE}/{RIGHT}/", 1)

@@ -1,25 +1,20 @@
 """ROS 2 bags, the only recording format we write: one MCAP file or, for a name with no suffix, an SQLite folder."""
 
-import heapq
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import attrgetter
 from pathlib import Path
 
 import yaml
 from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 from rosbags.rosbag2 import Writer
 
-from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.codecs.messages import Message, typestore
+from evcolor_ros.codecs.topic_names import BAG_NAMESPACE
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import atomic_output, require_free
-from evcolor_ros.core.stream import Item
-from evcolor_ros.recordings.recording import Recording
 from evcolor_ros.recordings.writers.bag_storage import METADATA_FILE, open_storage
 
-_NAMESPACE = "/evcolor"
 _VERSION_KEY = "evcolor_version"
 _VERSION = "1"
 _METADATA_ROOT = "rosbag2_bagfile_information"
@@ -48,7 +43,7 @@ class BagWriter:
 
     def write(self, message: Message) -> None:
         """A relative topic goes under /evcolor."""
-        key = posixpath.join(_NAMESPACE, message.topic), message.msgtype
+        key = posixpath.join(BAG_NAMESPACE, message.topic), message.msgtype
         if key not in self._connections:
             qos = [_LATCHED] if message.topic.endswith("tf_static") else []
             self._connections[key] = self._writer.add_connection(*key, typestore=typestore(), offered_qos_profiles=qos)
@@ -83,16 +78,6 @@ def open_live_bag(path: Path) -> Iterator[BagWriter]:
     require_bag_name(path, overwrite=False)
     with open_storage(path, as_mcap=bool(path.suffix)) as storage:
         yield BagWriter(*storage)
-
-
-def write_recording(recording: Recording, items: Iterable[Item], path: Path, overwrite: bool) -> None:
-    """Write the recording's `items` on our camera topics, and copy its other standard topics through."""
-    reader = recording.reader
-    other_camera = reader.topics is not None and reader.topics.are_two_cameras
-    stream = StreamEncoder(recording.size, intrinsics=reader.intrinsics, other_camera=other_camera).encode(items)
-    with open_bag(path, overwrite) as write:
-        for message in heapq.merge(stream, recording.other_messages(), key=attrgetter("t")):
-            write(message)
 
 
 def _is_file_of_our_bag(file: Path) -> bool:
