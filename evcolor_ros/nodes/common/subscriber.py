@@ -42,6 +42,7 @@ class StreamSubscriber:
     """Calls `consume` with each item, in the executor's thread. A new sensor size begins with a `Reset`.
 
     Args:
+        after_burst: Called once all the messages that were waiting have been consumed.
         frames: Whether to subscribe to images too.
         other_camera: Prefer the images of a separate camera.
         wanted: While this is false, nothing is subscribed.
@@ -54,6 +55,7 @@ class StreamSubscriber:
         node: EvcolorNode,
         consume: Callable[[Item], None],
         *,
+        after_burst: Callable[[], None] = lambda: None,
         frames: bool = True,
         other_camera: bool = False,
         wanted: Callable[[], bool] = lambda: True,
@@ -65,6 +67,7 @@ class StreamSubscriber:
         """What is missing, if anything."""
         self._node = node
         self._consume = consume
+        self._after_burst = after_burst
         self._with_frames = frames
         self._other_camera = other_camera
         self._wanted = wanted
@@ -189,6 +192,7 @@ class StreamSubscriber:
                 self._receive(topic, delivered, None)
             for raw, sequence_number in _take_waiting(subscription):
                 self._receive(topic, raw, sequence_number)
+        self._after_burst()
 
     def _receive(self, topic: str, raw: bytes, sequence_number: int | None) -> None:
         decoder = self.decoder

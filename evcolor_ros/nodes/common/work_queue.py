@@ -46,6 +46,10 @@ class ItemQueue:
             self.last_put = time.monotonic()
             self._entries.append(_Entry(self.last_put, sensor_size, item))
             self._drop_old_entries()
+
+    def wake_worker(self) -> None:
+        """Call this after a burst of `put`. Woken for each item, the worker would contend for the interpreter."""
+        with self._changed:
             self._changed.notify()
 
     def submit(self, command: Callable[[], None]) -> None:
@@ -95,6 +99,7 @@ class WorkQueue:
         self.subscriber: StreamSubscriber = StreamSubscriber(
             node,
             lambda item: self._queue.put(self.subscriber.size, item),
+            after_burst=self._queue.wake_worker,
             frames=frames,
             other_camera=other_camera,
             ready=lambda: self._worker_is_ready,
