@@ -9,6 +9,7 @@ endif
 # The release that the tests run on. To keep another, name it: make demo TORCH=torch
 TORCH ?= torch==2.13.0
 
+COMMA := ,
 EXTRAS := camera,cluster,export,monitor,screen,test,train
 
 ifdef ROS_DISTRO
@@ -19,7 +20,8 @@ PACKAGES = -e ".[$(EXTRAS)]" "setuptools<80" "numpy==$(shell $(PYTHON) -c 'impor
 PACKAGES += $(shell $(PYTHON) -c 'import cv2' 2>/dev/null || echo opencv-python-headless)
 else
 PYTHON ?= python3
-PACKAGES = -e ".[$(EXTRAS),ros]"
+# The wheels of rclpy exist for x86-64 only. Elsewhere, the tests that need ROS skip.
+PACKAGES = -e ".[$(EXTRAS)$(if $(filter x86_64,$(shell uname -m)),$(COMMA)ros)]"
 endif
 
 # ROS's own pytest plugins do not load under a current pytest. Each of the two workers keeps to one core.
@@ -42,22 +44,31 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The Python, NumPy and OpenCV of Humble and of Jazzy, and the newest of everything. Each Python must be on the PATH.
-# A pin that the package could not live with makes pip fail, so this also shows that installing upgrades nothing.
+# Humble's packages with the oldest torch, Jazzy's, and the newest of everything. Each Python must be on the PATH.
+# SYSTEM stands for what Ubuntu has installed already, and PINS for what an install must not upgrade.
 MATRIX ?= humble jazzy newest
 NEWEST_PYTHON ?= python3
 matrix-humble: MATRIX_PYTHON := python3.10
-matrix-humble: PINS := numpy==1.21.5 opencv-python-headless==4.5.4.60 $(TORCH)
+matrix-humble: SYSTEM := setuptools==59.6.0 packaging==21.3
+matrix-humble: PINS := numpy==1.21.5 opencv-python-headless==4.5.4.60 torch==2.5.1
 matrix-jazzy: MATRIX_PYTHON := python3.12
+matrix-jazzy: SYSTEM := setuptools==68.1.2 packaging==24.0
 matrix-jazzy: PINS := numpy==1.26.4 opencv-python-headless==4.6.0.66 $(TORCH)
 matrix-newest: MATRIX_PYTHON = $(NEWEST_PYTHON)
 
 test-matrix: $(addprefix matrix-,$(MATRIX))
 
+# The colcon install of docs/install.md comes first, because the test tools would upgrade what it may trip over.
+matrix-%: WORKSPACE = .venv-$*/workspace
 matrix-%:
-	$(MATRIX_PYTHON) -m venv .venv-$*
+	$(MATRIX_PYTHON) -m venv --clear $(MATRIX_VENV_OPTIONS) .venv-$*
 	touch .venv-$*/COLCON_IGNORE
-	.venv-$*/bin/python -m pip install --quiet --upgrade $(PINS) -e ".[test,train]"
+	.venv-$*/bin/python -m pip install --quiet $(SYSTEM) colcon-ros
+	.venv-$*/bin/python -m pip install --quiet --upgrade $(PINS) -e . "setuptools<80"
+	.venv-$*/bin/python -m colcon --log-base $(WORKSPACE)/log build --paths . \
+		--build-base $(WORKSPACE)/build --install-base $(WORKSPACE)/install
+	$(WORKSPACE)/install/evcolor_ros/lib/evcolor_ros/evcolor --help > /dev/null
+	.venv-$*/bin/python -m pip install --quiet $(PINS) -e ".[test,train]"
 	$(ONE_CORE) .venv-$*/bin/$(PYTEST) $(TESTS)
 
 # An environment made for another ROS, or for none, is replaced: the two must not mix.

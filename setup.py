@@ -45,12 +45,14 @@ setup(
         "lz4>=3",
         "numba>=0.56,!=0.58.0",  # That one claims to work with NumPy 1.21, and does not.
         "numpy>=1.21",
+        # We do not import it. colcon builds with setuptools, whose later releases fail on Ubuntu's older one.
+        "packaging>=24.2",
         "pyserial>=3.5",
         "pyyaml>=5.4",
-        "rosbags>=0.11.9,<0.12",  # Bounded, because the MCAP reader is reached past its public interface.
+        "rosbags>=0.11.9,<0.12",  # Bounded, because its storage classes are used past its public interface.
         "safetensors>=0.4",
         "scipy>=1.8",
-        "torch>=2.13",
+        "torch>=2.5",
         "tqdm>=4.60",
         "tyro>=1.0",
         # A sourced ROS brings its own OpenCV, which must not be replaced.

@@ -34,9 +34,7 @@ def explain_missing(error: ModuleNotFoundError) -> str:
     if extra:
         remedy = f"Run `{sys.executable} -m pip install '.[{extra}]'` in the evcolor_ros folder"
     elif module == "rclpy":
-        remedy = (
-            f"Source ROS 2, or without one run `{sys.executable} -m pip install '.[ros]'` in the evcolor_ros folder"
-        )
+        remedy = f"Source ROS 2, or on x86-64 run `{sys.executable} -m pip install '.[ros]'` in the evcolor_ros folder"
     elif module.endswith(("_msgs", "_srvs")) or module in ("cv_bridge", "message_filters"):
         remedy = f"Install or build the ROS package {module}, and source it"
     else:
