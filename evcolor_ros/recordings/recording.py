@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 
 from evcolor_ros.codecs.messages import Message
@@ -18,6 +18,7 @@ from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.settings import ReaderOptions, TimeUnit
 from evcolor_ros.simulation.settings import SimConfig
 
+_FRAMES_TO_AGREE = 3  # The very first frame may be a stray of another size.
 _MAX_LOOP_BYTES = 200_000_000  # A recording that decodes to less than this is looped from memory.
 
 
@@ -137,13 +138,15 @@ class Recording:
                     yield item
 
     def first_frame(self, registered: bool) -> Frame:
-        """Fail early if this recording has no frames, or has another camera's and is not `registered`."""
+        """The first of the usual size. Fails if there is none, or it is another camera's and not `registered`."""
         with _with_file_name(self.name):
             if self.reader.why_no_frames is not None:
                 raise InputError(self.reader.why_no_frames)
-            frame = next((item for item in self.reader.frames_only() if isinstance(item, Frame)), None)
-            if frame is None:
-                raise InputError("there are no frames in it")
+            frames = (item for item in self.reader.frames_only() if isinstance(item, Frame))
+            first_frames = list(islice(frames, _FRAMES_TO_AGREE))
+            require(first_frames, "there are no frames in it")
+            sizes = [frame.size for frame in first_frames]
+            frame = max(first_frames, key=lambda frame: sizes.count(frame.size))
             if not registered:
                 require_one_camera(frame.size, self.size)
             return frame

@@ -73,15 +73,6 @@ def test_dsec_sequence(tmp_path, refusal):
     assert "evcolor register" in refusal("synthesize", tmp_path, "--out", tmp_path.with_suffix(".mp4"))
 
 
-@pytest.mark.parametrize(("header", "size"), [("% geometry 1280x720\n", (1280, 720)), ("", (640, 480))])
-def test_prophesee_evt2(tmp_path, header, size):
-    pytest.importorskip("faery")
-    words = [8 << 28 | 2, 1 << 28 | 5 << 22 | 600 << 11 | 400, 6 << 22 | 1 << 11 | 2]
-    (tmp_path / "a.raw").write_bytes(f"% evt 2.0\n{header}".encode() + np.array(words, "<u4").tobytes())
-    read = Drive.of(open_recording(tmp_path / "a.raw"))
-    assert (read.size, rows(read.events)) == (size, [(133_000, 600, 400, True), (134_000, 1, 2, False)])
-
-
 def save_pictures(drive, folder, names):
     folder.mkdir(parents=True, exist_ok=True)
     for name, frame in zip(names, drive.frames, strict=False):

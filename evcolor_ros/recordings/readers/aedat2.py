@@ -189,8 +189,9 @@ def _layout_of(chip: str, addresses: Addresses) -> _AddressLayout:
         return _DVS640
     require(not name, f"its chip {chip} is not a DAVIS, a DVS128 or a DVS640")
 
-    not_frames = addresses[addresses & np.uint32(_DAVIS.not_an_event) == 0]
-    if not np.any(_LEVEL.of(not_frames)):
+    # A DAVIS leaves the ten lowest bits of an event clear, where the others have x.
+    is_like_davis = (addresses >= _FRAME_OR_IMU) | (_LEVEL.of(addresses) == 0)
+    if is_like_davis.mean() > 0.5:
         return _DAVIS
     if addresses.max() < 2**16:
         return _DVS128

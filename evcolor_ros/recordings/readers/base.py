@@ -113,5 +113,7 @@ def earlier_start(first_event: Nanoseconds, first_frame: Nanoseconds | None) -> 
 def read_picture(file: File, depth: BitDepth | None = None) -> Image:
     try:
         return decode_picture(np.frombuffer(file.read_bytes(), np.uint8), depth)
-    except InputError as error:
+    except (FileNotFoundError, KeyError) as error:
+        raise InputError(f"the picture {file} does not exist") from error
+    except (OSError, ValueError) as error:
         raise InputError(f"{file.name} is not a readable picture") from error

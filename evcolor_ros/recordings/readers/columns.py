@@ -102,6 +102,10 @@ def infer_column_order(rows: NDArray[Any], usual: list[int]) -> list[int] | None
         counters = [index for index in rising if np.all(np.diff(columns[index]) == 1)]
         rising = [index for index in rising if index not in counters]
 
+    # A coordinate rises too while a sensor is scanned, but it stays small and starts again.
+    rising = [index for index in rising if index not in coordinates] or rising
+    rising = [index for index in rising if np.all(columns[index][1:] >= columns[index][:-1])] or rising
+
     t, x, y, polarity = usual
     usual_fits = x in coordinates and y in coordinates and polarity in polarities
     if usual_fits and t not in counters and (t in rising or not rising or is_short):

@@ -29,6 +29,7 @@ from evcolor_ros.recordings.settings import ReaderOptions
 
 # HS-ERGB and BS-ERGB have their events mapped onto the frames, and store them in 1/32 pixel as uint16.
 _SUBPIXELS = 32
+_SKIP_BYTES = 2**20
 _MAX_OVERSHOOT = 4  # Coordinates more than this many frame widths out cannot be whole pixels.
 _MAX_STRAY_SHARE = 0.25  # With more events than this beside the frames, these are another camera's.
 
@@ -184,9 +185,11 @@ def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.
     require(
         file.read(6) == npy_format.MAGIC_PREFIX, f"{name} is not a NumPy array. It may be a pickle, which is refused"
     )
-    major_version = file.read(2)[0]
-    read = npy_format.read_array_header_1_0 if major_version == 1 else npy_format.read_array_header_2_0
-    shape, by_columns, dtype = read(file)
+    read = npy_format.read_array_header_1_0 if file.read(2) == b"\x01\x00" else npy_format.read_array_header_2_0
+    try:
+        shape, by_columns, dtype = read(file)
+    except Exception as error:  # The header is Python text, and fails in as many ways.
+        raise InputError(f"the header of {name} is damaged") from error
     require(not dtype.hasobject, f"{name} holds pickled objects, which could run code. Save plain arrays instead")
     return shape, by_columns, dtype
 
@@ -226,6 +229,8 @@ class _NpzArray:
             return self._whole[rows]
         start, stop, _ = rows.indices(self.shape[0])
         row_bytes = int(np.prod(self.shape[1:])) * self.dtype.itemsize
-        self._file.seek(self._data_start + start * row_bytes)
+        position = self._data_start + start * row_bytes
+        while self._file.tell() != position:  # zipfile would hold many megabytes of what it skips.
+            self._file.seek(min(position, self._file.tell() + _SKIP_BYTES))
         data = self._file.read((stop - start) * row_bytes)
         return np.frombuffer(data, self.dtype).reshape(stop - start, *self.shape[1:])

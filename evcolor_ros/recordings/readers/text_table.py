@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SEPARATORS_TO_SPACES = str.maketrans(",;|\"'\u2212", "     -")
 # What a spreadsheet writes for a cell that it cannot show. These begin like a comment, but are data.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z][A-Z/0]+[!?]|#+(?=[\"']?[,;\t]))")
+_TWO_WHOLE_NUMBERS = re.compile(r"""["']?\d+[\s,;|"']+\d+[\s,;|"']*""")  # A sensor's width and height.
 _MISSING_VALUE = re.compile(r"(?i)n/?a|nan|null|none|\?.*")
 
 
@@ -84,14 +85,14 @@ class TextTable:
 
     def _is_damaged_row(self, line: str) -> bool:
         """Whether a line above the first whole row is a row with unreadable cells, and no title or header."""
-        fields = fields_of(line, self.columns)
-        delimiters = re.findall(r"[,;|\t]", line)
-        if not fields or line.startswith("%") or re.fullmatch(r"\W*\d+\W\d+[^\w]*", line):  # The last is a size.
+        if line.startswith("%") or not fields_of(line, self.columns) or _TWO_WHOLE_NUMBERS.fullmatch(line):
             return False
-        cell_count = len(delimiters) + 1 if delimiters and not self._decimal_comma else len(fields)
-        numbers = sum(map(is_number, fields))
-        has_values = numbers >= (1 if delimiters else 2) or all(map(_MISSING_VALUE.fullmatch, fields))
-        return cell_count == self.columns and has_values
+        cells = re.split(r"[;|\t]" if self._decimal_comma else r"[,;|\t]", line)
+        is_delimited = len(cells) > 1
+        cells = [_spaced(cell, self._decimal_comma).strip() for cell in (cells if is_delimited else line.split())]
+        # One number among words that spaces separate is more likely a title.
+        has_numbers = sum(map(is_number, cells)) >= (1 if is_delimited else 2)
+        return len(cells) == self.columns and (has_numbers or all(map(_MISSING_VALUE.fullmatch, cells)))
 
     def _parse(self, lines: list[str], first_line_number: int) -> NDArray[np.float64]:
         try:

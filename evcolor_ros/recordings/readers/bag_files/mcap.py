@@ -26,10 +26,10 @@ _DAMAGE = (struct.error, KeyError, ValueError, EOFError, RuntimeError, zstd.Zstd
 
 
 def open_mcap(path: Path) -> BagFile:
-    try:
-        return _IndexedMcap(path)
-    except rosbag2.ReaderError:
-        return _TruncatedMcap(path)
+    with path.open("rb") as file:
+        file.seek(-len(MAGIC), io.SEEK_END)
+        is_finished = file.read() == MAGIC and file.tell() > len(MAGIC)
+    return _IndexedMcap(path) if is_finished else _TruncatedMcap(path)
 
 
 def _rosbags_reader(path: Path) -> Any:
