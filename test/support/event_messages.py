@@ -1,56 +1,33 @@
-"""The same events in every message format, for the fuzz test and for benchmarks/decoding.py."""
+"""One packet of events as each kind of ROS message."""
 
 import numpy as np
 
-from evcolor_ros import Events
 from evcolor_ros.codecs.event_cloud import encode_cloud
 from evcolor_ros.codecs.event_packet import encode_packet
 from evcolor_ros.codecs.messages import CLOUD, EVENT_PACKET, serialize
+from support.formats import without_repeats
 from support.streams import EPOCH, EVENT_ARRAY, ros1_event_array, types
 
-SIZE = 346, 260
 
-
-def scattered(count):
-    """Two million a second at random places: the worst case for the run-length formats."""
-    random = np.random.default_rng(0)
-    t = EPOCH + 1000 * np.sort(random.integers(count // 2, size=count))
-    x, y = random.integers(SIZE, size=(count, 2)).T
-    return Events(t, x, y, random.random(count) < 0.5)
-
-
-def event_packet(encoding, words):
-    layout = {"width": SIZE[0], "height": SIZE[1], "is_bigendian": False, "seq": 0, "time_base": EPOCH}
-    return serialize(EVENT_PACKET, EPOCH, "", encoding=encoding, events=words.ravel().view(np.uint8), **layout)
-
-
-def libcaer_words(events):
-    data = events.x.astype("u4") << 17 | events.y.astype("u4") << 2 | events.polarity.astype("u4") << 1
-    return np.column_stack([data, (events.t - EPOCH) // 1000]).astype("<u4")
-
-
-def run_length_words(events, word_types, line, along):
-    """`word_types` numbers the words for time high, time low, line and single event. Repeated state is left out."""
-    us = (events.t - EPOCH) // 1000
-    payloads = np.column_stack([us >> 12, us & 0xFFF, line, along | events.polarity.astype(int) << 11])
-    words = payloads | np.array(word_types) << 12
-    is_needed = np.diff(words, axis=0, prepend=-1) != 0
-    is_needed[:, 3] = True
-    return words[is_needed].astype("<u2")
-
-
-def messages(events):
-    """For each format's name: the message type, the bytes, and whether they are from ROS 1."""
-    ros1 = ros1_event_array(events, SIZE)
-    packets = {
-        "mono": encode_packet(events, EPOCH, "", SIZE, 0),
-        "libcaer": event_packet("libcaer", libcaer_words(events)),
-        "libcaer_cmp": event_packet("libcaer_cmp", run_length_words(events, (0, 1, 2, 3), events.x, events.y)),
-        "evt3": event_packet("evt3", run_length_words(events, (8, 6, 0, 2), events.y, events.x)),
-    }
+def event_messages(events, size):
+    """For each encoding: the message's type, its bytes, and whether those are ROS 1's. The events start at EPOCH."""
+    t = (events.t - EPOCH) // 1000
+    x, y, on = (column.astype(np.int64) for column in events.columns[1:])
+    libcaer = np.c_[x << 17 | y << 2 | on << 1, t].astype("<u4")
+    libcaer_cmp = without_repeats(np.c_[t >> 12, 1 << 12 | t & 0xFFF, 2 << 12 | x, 3 << 12 | on << 11 | y])
+    evt3 = without_repeats(np.c_[8 << 12 | t >> 12, 6 << 12 | t & 0xFFF, y, 2 << 12 | on << 11 | x])
+    ros1 = ros1_event_array(events, size)
     return {
         "dvs_msgs, ROS 1": (EVENT_ARRAY, ros1, True),
         "dvs_msgs, CDR": (EVENT_ARRAY, bytes(types(ros1=False).ros1_to_cdr(ros1, EVENT_ARRAY)), False),
         "cloud": (CLOUD, encode_cloud(events, int(events.t[-1]), ""), False),
-        **{name: (EVENT_PACKET, raw, False) for name, raw in packets.items()},
+        "mono": (EVENT_PACKET, encode_packet(events, EPOCH, "", size, 0), False),
+        "libcaer": (EVENT_PACKET, _packet("libcaer", libcaer, size), False),
+        "libcaer_cmp": (EVENT_PACKET, _packet("libcaer_cmp", libcaer_cmp.astype("<u2"), size), False),
+        "evt3": (EVENT_PACKET, _packet("evt3", evt3.astype("<u2"), size), False),
     }
+
+
+def _packet(encoding, words, size):
+    layout = {"width": size[0], "height": size[1], "is_bigendian": False, "seq": 0, "time_base": EPOCH}
+    return serialize(EVENT_PACKET, EPOCH, "", encoding=encoding, events=words.ravel().view(np.uint8), **layout)

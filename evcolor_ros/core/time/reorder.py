@@ -55,6 +55,7 @@ def in_stamp_order(items: Iterable[Item]) -> Iterator[Item]:
     merger = _Merger()
     for item in items:
         if isinstance(item, Reset):
+            merger.mark_events_complete()
             yield from merger.release(max_lag=0)
             yield item
             merger = _Merger()
@@ -74,6 +75,7 @@ class _Merger:
         self._reached: dict[type, Nanoseconds] = {}  # The latest stamp of a Frame, and of a Progress.
         self._released_until = _END_OF_TIME
         self._has_released = False
+        self._last_event_t: Nanoseconds | None = None
 
     def put(self, item: Events | Frame | Trigger | Progress) -> None:
         if not self._has_released:
@@ -81,10 +83,17 @@ class _Merger:
             self._released_until = min(self._released_until, first_t - 1)
         if isinstance(item, Events):
             self._events.put(item)
+            if len(item):
+                self._last_event_t = int(item.t[-1])
         elif isinstance(item, Frame | Trigger):
             self._frames_and_triggers.put(item)
         if isinstance(item, Frame | Progress):
             self._reached[type(item)] = max(item.t, self._reached.get(type(item), item.t))
+
+    def mark_events_complete(self) -> None:
+        """No `Progress` covers the very last stamp before a reset, since more events might have shared it."""
+        if self._last_event_t is not None:
+            self.put(Progress(self._last_event_t))
 
     def release(self, max_lag: Nanoseconds) -> Iterator[Item]:
         """Yield what both the events and the frames have passed, or either of them has passed by `max_lag`."""
