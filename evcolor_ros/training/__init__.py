@@ -1,1 +1,1 @@
-"""Training of the synthesis network on simulated cameras."""
+"""Training and fine-tuning of the networks, on simulated cameras and on recordings."""

@@ -1,21 +1,30 @@
-"""All that an unfinished run needs to go on."""
+"""All that an unfinished run needs to go on.
+
+The arrays are named `network/NAME`, `helpers/NAME` and `optimiser/NUMBER.PARAMETER.NAME`, after their state dicts.
+"""
 
 import json
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.versioned import StoredFormat
+from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.files.versioned import Arrays, Notes, StoredFormat
 from evcolor_ros.synthesis.models.weights import rename_version_1_layers
 from evcolor_ros.torch_utils import to_arrays
 from evcolor_ros.training.tasks.base import Task
 
-CHECKPOINT = StoredFormat(
-    "evcolor training checkpoint", version=2, migrations={1: partial(rename_version_1_layers, prefix="network/")}
-)
+
+def _from_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
+    """The layers had other names, and the optimisers' kinds went without saying."""
+    is_paper = json.loads(notes["recipe"]).get("preset") == "paper"
+    optimisers = ["Adam"] * 3 if is_paper else ["Muon", "AdamW"]
+    return rename_version_1_layers(arrays, {**notes, "optimisers": json.dumps(optimisers)}, prefix="network/")
+
+
+CHECKPOINT = StoredFormat("evcolor training checkpoint", version=2, migrations={1: _from_version_1})
 
 
 @dataclass
@@ -23,31 +32,50 @@ class History:
     rounds_done: int = 0
     seconds: float = 0.0
     curves: list[dict[str, float | None]] = field(default_factory=list)
+    """A row for each round, as the CSV file has it."""
+    initial_psnr: float | None = None
+    """The validation PSNR of the weights that fine-tuning started from."""
+    final_psnr: float | None = None
+    """That of the weights that were saved, once the run has ended."""
 
 
-def save_checkpoint(path: Path, course: Task, history: History) -> None:
-    tensors = {f"network/{name}": value for name, value in course.network.state_dict().items()}
-    tensors |= {f"helpers/{name}": value for name, value in course.helpers.state_dict().items()}
-    for number, optimiser in enumerate(course.optimisers):
-        for index, values in optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{number}.{index}.{name}": value for name, value in values.items()}
-    notes = {name: json.dumps(value) for name, value in vars(history).items()}
-    CHECKPOINT.save(path, to_arrays(tensors), {"recipe": course.recipe.describe(), **notes}, overwrite=True)
+def save_checkpoint(path: Path, task: Task, history: History) -> None:
+    tensors = {f"network/{name}": value for name, value in task.network.state_dict().items()}
+    tensors |= {f"helpers/{name}": value for name, value in task.helpers.state_dict().items()}
+    for number, optimiser in enumerate(task.optimisers):
+        for parameter, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{number}.{parameter}.{name}": value for name, value in state.items()}
+    notes = {name: json.dumps(value) for name, value in asdict(history).items()}
+    notes["recipe"] = task.config.describe()
+    notes["optimisers"] = json.dumps([type(optimiser).__name__ for optimiser in task.optimisers])
+    CHECKPOINT.save(path, to_arrays(tensors), notes, overwrite=True)
 
 
-def load_checkpoint(path: Path, course: Task) -> History:
+def load_checkpoint(path: Path, task: Task) -> History:
     arrays, notes = CHECKPOINT.load(path)
-    require(course.recipe.matches(notes["recipe"]), f"{path} was started with other settings: {notes['recipe']}")
-    parts: dict[str, dict[str, torch.Tensor]] = {"network": {}, "helpers": {}, "optimiser": {}}
-    for key, array in arrays.items():
-        part, name = key.split("/")
-        parts[part][name] = torch.from_numpy(array)
-    course.network.load_state_dict(parts["network"])
-    course.helpers.load_state_dict(parts["helpers"])
-    states = [optimiser.state_dict() for optimiser in course.optimisers]
-    for key, value in parts["optimiser"].items():
-        number, index, name = key.split(".")
-        states[int(number)]["state"].setdefault(int(index), {})[name] = value
-    for optimiser, state in zip(course.optimisers, states, strict=True):
-        optimiser.load_state_dict(state)
-    return History(**{name: json.loads(notes[name]) for name in vars(History()) if name in notes})
+    require(task.config.matches(notes["recipe"]), f"{path} was started with other settings: {notes['recipe']}")
+    try:
+        task.network.load_state_dict(_tensors_under("network/", arrays))
+        # Version 1 has no weight average and no record of the best round. They start afresh.
+        task.helpers.load_state_dict(_tensors_under("helpers/", arrays), strict=False)
+    except RuntimeError as error:
+        raise InputError(f"{path} holds weights that do not fit the network.") from error
+    for number, kind in enumerate(json.loads(notes["optimisers"])):
+        optimiser = task.optimisers[number]
+        if type(optimiser).__name__ == kind:  # It depends on the release of torch. Another kind starts afresh.
+            _load_optimiser(optimiser, _tensors_under(f"optimiser/{number}.", arrays))
+    return History(**{entry.name: json.loads(notes[entry.name]) for entry in fields(History) if entry.name in notes})
+
+
+def _load_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state_dict = optimiser.state_dict()
+    for key, value in tensors.items():
+        parameter, name = key.split(".")
+        state_dict["state"].setdefault(int(parameter), {})[name] = value
+    optimiser.load_state_dict(state_dict)
+
+
+def _tensors_under(prefix: str, arrays: Arrays) -> dict[str, Tensor]:
+    return {
+        key.removeprefix(prefix): torch.from_numpy(array) for key, array in arrays.items() if key.startswith(prefix)
+    }

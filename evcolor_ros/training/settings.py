@@ -6,7 +6,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evcolor_ros.core.errors import require
+from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.recordings.settings import require_span
+
+_MAX_ROUND_PIXELS = 4096 * 128**2
+"""A round's episodes are held in memory, at about 250 bytes a pixel. This is 17 GB."""
+_MAX_BATCH_PIXELS = 128 * 128**2
+_MAX_FLICKER_ROUNDS = 400
+"""For the flicker preset the rounds scale the amount of data, which is held in memory."""
+
+Span = tuple[float, float]
+Parts = tuple[tuple[Path, Span], ...]
+"""Recordings, each with the part of it to use."""
 
 
 @dataclass(frozen=True)
@@ -19,53 +30,69 @@ class TrainConfig:
     """Recordings with frames, to learn from as they are. For footage, events are simulated."""
     validation: tuple[Path, ...] = ()
     """Recordings to score after each round. By default, every fifth of the recordings is held out whole."""
+    holdout: float = ranged(0.2, 0, 0.5)
+    """If no recording is held out whole, this share at the end of each is. 0 learns from everything."""
     span: tuple[float, float] = (0.0, 1.0)
     """The part of each of the recordings to use, as shares of its length."""
     init: str | None = None
     """Fine-tune: start from this weights file, or from `shipped`."""
-    rounds: int = 40
+    rounds: int = ranged(40, 1, 100_000)
     """Each round makes new episodes, trains on them and saves a checkpoint."""
-    minutes: float = 0.0
+    minutes: float = ranged(0.0, 0, 100_000)
     """Train for this long, however many rounds that is."""
-    episodes: int = 256
-    """Episodes made in each round."""
-    passes: int = 8
+    episodes: int = ranged(256, 1, 65_536)
+    """Episodes made in each round. An episode is a key-frame and the frames to predict from it."""
+    passes: int = ranged(8, 1, 1000)
     """How often a round goes through its episodes."""
-    batch: int = 8
+    batch: int = ranged(8, 1, 2048)
     """Episodes in each training step, over all processes."""
-    size: int = 96
+    size: int = ranged(96, 32, 256)
     """The side of an episode's pictures in pixels: a multiple of 16. For the paper preset, their height."""
-    width: int = 64
+    width: int = ranged(64, 1, 128)
     """The channels of the paper preset's first layer. Its ConvLSTM has eight times as many."""
     event_frames: Literal["polarity_sum", "log_difference"] = "polarity_sum"
     """What the paper preset learns from: events, or the differences between frames."""
     precision: Literal["auto", "mixed", "full"] = "auto"
     """Mixed runs the convolutions in bfloat16. auto does so on CUDA."""
-    seed: int = 0
+    seed: int = ranged(0, 0, 2**32 - 1)
     """The same seed and settings give the same weights on a CPU, unless minutes is set."""
 
     def __post_init__(self) -> None:
-        require(min(self.rounds, self.passes, self.batch) > 0, "Rounds, passes and batch must each be at least 1.")
-        require(
-            self.episodes >= self.batch, f"A round of {self.episodes} episodes cannot fill a batch of {self.batch}."
-        )
-        require(32 <= self.size <= 256 and self.size % 16 == 0, "The size must be a multiple of 16 from 32 to 256.")
-        require(self.seed >= 0 and self.minutes >= 0, "Neither the seed nor the minutes can be negative.")
-        require(1 <= self.width <= 128, "The width runs from 1 to 128.")
-        require(self.recordings or self.preset in ("default", "flicker"), f"{self.preset} learns from --recordings.")
-        require(not set(self.recordings) & set(self.validation), "A recording cannot serve for validation as well.")
+        require_ranges(self)
         require_span(self.span)
+        require(self.size % 16 == 0, f"A size of {self.size} is not a multiple of 16.")
+        require(self.episodes >= self.batch, f"{self.episodes} episodes cannot fill a batch of {self.batch}.")
+        for name, pixels in (("episodes", _MAX_ROUND_PIXELS), ("batch", _MAX_BATCH_PIXELS)):
+            most = pixels // self.size**2
+            require(
+                getattr(self, name) <= most,
+                f"{name} is {getattr(self, name)}, too much for memory: at size {self.size}, use {most} or less.",
+            )
+        require(
+            self.preset != "flicker" or self.rounds <= _MAX_FLICKER_ROUNDS,
+            f"The flicker preset takes at most {_MAX_FLICKER_ROUNDS} rounds.",
+        )
+        require(
+            self.recordings or self.preset not in ("paper", "flicker-cnn"), f"{self.preset} learns from --recordings."
+        )
+        require(not set(self.recordings) & set(self.validation), "A recording cannot serve for validation as well.")
 
-    @property
-    def split(self) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
-        """The recordings to learn from, and those to score. Neighbouring frames are too alike to split by frame."""
-        held = self.validation or self.recordings[4::5]
-        return tuple(path for path in self.recordings if path not in held), held
+    def split(self) -> tuple[Parts, Parts]:
+        """What to learn from, and what to score. Neighbouring frames are too alike to split them at random."""
+        held_out = self.validation or self.recordings[4::5]
+        if held_out or not self.holdout:
+            training = tuple((path, self.span) for path in self.recordings if path not in held_out)
+            return training, tuple((path, (0.0, 1.0)) for path in held_out)
+        start, end = self.span
+        cut = end - self.holdout * (end - start)
+        training = tuple((path, (start, cut)) for path in self.recordings)
+        return training, tuple((path, (cut, end)) for path in self.recordings)
 
     def describe(self) -> str:
+        """As JSON, with each path cut to its name."""
         return json.dumps(asdict(self), default=lambda path: path.name)
 
     def matches(self, description: str) -> bool:
-        """Settings that an earlier release did not record had today's defaults."""
+        """A setting that the description is too old to have counts as its default."""
         defaults: dict[str, Any] = json.loads(TrainConfig().describe())
         return bool(defaults | json.loads(description) == json.loads(self.describe()))

@@ -1,4 +1,7 @@
-"""The training loop: rounds of making examples and learning, each a function of the seed and the one before."""
+"""The training loop. Each round makes examples, learns from them, validates and saves a checkpoint.
+
+A round depends only on the seed and on the round before, so an interrupted run resumes to the same weights.
+"""
 
 import csv
 import time
@@ -7,99 +10,132 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.random import Generator
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import atomic_output, require_free
+from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.models.weights import save_network
 from evcolor_ros.training.checkpoint import History, load_checkpoint, save_checkpoint
-from evcolor_ros.training.distributed import ProcessGroup, join_team
+from evcolor_ros.training.data.batch import Batch, concatenate
+from evcolor_ros.training.distributed import ProcessGroup, process_group
 from evcolor_ros.training.settings import TrainConfig
-from evcolor_ros.training.tasks.base import Batch, Task
-from evcolor_ros.training.tasks.synthesis import DefaultCourse
+from evcolor_ros.training.tasks.base import Task
+from evcolor_ros.training.tasks.synthesis import SynthesisTask
+
+# Examples are made this many at a time: few enough for a CPU's cache, or enough to fill a GPU.
+_CPU_CHUNK = 16
+_GPU_CHUNK = 1024
 
 
 def train(
-    recipe: TrainConfig, out: Path, *, device: str = "auto", resume: bool = False, overwrite: bool = False
-) -> Iterator[tuple[int, float]]:
-    """Yield the number of each finished round and its mean PSNR. After the last, `out` holds the weights.
+    config: TrainConfig,
+    out: Path,
+    *,
+    reading: ReaderConfig | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Iterator[History]:
+    """Yield the history after each round. Once that ends, `out` holds the weights, and the history their score.
 
     Under `torchrun`, the first process alone yields and writes.
     """
-    checkpoint, curves = (out.with_name(f"{out.name}.{suffix}") for suffix in ("checkpoint", "curves.csv"))
+    checkpoint_path = out.with_name(f"{out.name}.checkpoint")
+    curves_path = out.with_name(f"{out.name}.curves.csv")
     require_free(out, overwrite)
     require(
-        resume or overwrite or not checkpoint.exists(),
-        f"{checkpoint} holds an unfinished run. Continue it with --resume, or start again with --overwrite.",
+        resume or overwrite or not checkpoint_path.exists(),
+        f"{checkpoint_path} holds an unfinished run. Continue it with --resume, or start again with --overwrite.",
     )
-    require_free(curves, overwrite or resume)
-    with join_team(device) as team:
-        require(recipe.batch % team.size == 0, f"A batch of {recipe.batch} cannot be shared by {team.size} processes.")
-        course = _course(recipe, team)
-        history = load_checkpoint(checkpoint, course) if resume else History()
-        while _progress(recipe, history.rounds_done, history.seconds) < 1:
-            psnr = _run_round(course, history)
+    require_free(curves_path, overwrite or resume)
+    with process_group(device) as group:
+        require(
+            config.batch % group.size == 0, f"A batch of {config.batch} cannot be shared by {group.size} processes."
+        )
+        task = _task(config, reading or ReaderConfig(), group)
+        if resume:
+            history = load_checkpoint(checkpoint_path, task)
+        else:
+            history = History(initial_psnr=task.validate() if config.init else None)
+
+        while _progress(config, history.rounds_done, history.seconds) < 1 and not task.has_converged:
+            training_psnr = _run_round(task, history)
             history.curves.append(
                 {
                     "round": history.rounds_done,
                     "seconds": history.seconds,
-                    "training_psnr": psnr,
-                    "validation_psnr": course.validate(),
+                    "training_psnr": training_psnr,
+                    "validation_psnr": task.end_round(),
                 }
             )
-            if team.rank == 0:
-                save_checkpoint(checkpoint, course, history)
-                _write_curves(curves, history)
-                yield history.rounds_done, psnr
-        if team.rank == 0:
-            save_network(course.network, out, recipe.describe(), overwrite)
-            checkpoint.unlink()
+            if group.rank == 0:
+                save_checkpoint(checkpoint_path, task, history)
+                _write_curves(curves_path, history)
+                yield history
+        history.final_psnr = task.result_psnr()
+        if group.rank == 0:
+            save_network(task.result(), out, config.describe(), overwrite)
+            checkpoint_path.unlink()
 
 
-def _course(recipe: TrainConfig, team: ProcessGroup) -> Task:
-    torch.manual_seed(recipe.seed)
-    if recipe.preset == "paper":
-        from evcolor_ros.training.tasks.pini import PaperCourse  # It alone needs torchmetrics.
+def _task(config: TrainConfig, reading: ReaderConfig, group: ProcessGroup) -> Task:
+    torch.manual_seed(config.seed)
+    if config.preset == "paper":
+        from evcolor_ros.training.tasks.pini import PiniTask  # It alone needs torchmetrics.
 
-        return PaperCourse(recipe, team)
-    return DefaultCourse(recipe, team)
-
-
-def _progress(recipe: TrainConfig, rounds: float, seconds: float) -> float:
-    return seconds / (60 * recipe.minutes) if recipe.minutes else rounds / recipe.rounds
+        return PiniTask(config, reading, group)
+    return SynthesisTask(config, reading, group)
 
 
-def _run_round(course: Task, history: History) -> float:
-    recipe, team, start = course.recipe, course.team, time.monotonic() - history.seconds
-    random = np.random.default_rng([recipe.seed, history.rounds_done])
-    examples = _examples(course, random)
-    batches = recipe.episodes // recipe.batch
-    order = [random.permutation(recipe.episodes)[: batches * recipe.batch] for _ in range(recipe.passes)]
-    steps = torch.from_numpy(np.concatenate(order)).to(team.device).view(-1, recipe.batch)
+def _progress(config: TrainConfig, rounds: float, seconds: float) -> float:
+    """From 0 at the start of the run to 1 at its end."""
+    return seconds / (60 * config.minutes) if config.minutes else rounds / config.rounds
+
+
+def _run_round(task: Task, history: History) -> float:
+    """Returns the mean training PSNR."""
+    config, group = task.config, task.group
+    run_start = time.monotonic() - history.seconds
+    random = np.random.default_rng([config.seed, history.rounds_done])
+    examples = _make_examples(task, random)
+
+    per_pass = config.episodes // config.batch * config.batch
+    order = np.concatenate([random.permutation(config.episodes)[:per_pass] for _ in range(config.passes)])
+    batches = torch.from_numpy(order).to(group.device).view(-1, config.batch)
+    own_shares = batches[:, group.rank :: group.size]
+
     scores = []
-    for step, chosen in enumerate(steps[:, team.rank :: team.size]):
-        history.seconds = team.share(time.monotonic() - start, 0) if recipe.minutes else time.monotonic() - start
-        progress = _progress(recipe, history.rounds_done + step / len(steps), history.seconds)
-        scores.append(course.learn([field[chosen] for field in examples], min(progress, 1), random))
+    for step, chosen in enumerate(own_shares):
+        history.seconds = time.monotonic() - run_start
+        if config.minutes:  # The clock then sets the learning rate and the end, so all must go by the same one.
+            history.seconds = group.broadcast(history.seconds, 0)
+        progress = _progress(config, history.rounds_done + step / len(batches), history.seconds)
+        scores.append(task.learn([field[chosen] for field in examples], min(progress, 1), random))
         if progress >= 1:
             break
     history.rounds_done += 1
-    psnr = team.mean(torch.stack(scores).mean())
+    psnr = group.mean(torch.stack(scores).mean())
     require(psnr.isfinite(), "Training diverged. Try another --seed.")
     return psnr.item()
 
 
-def _examples(course: Task, random: np.random.Generator) -> Batch:
-    """The processes take turns to make lots, so the examples are the same however many there are."""
-    team, wanted = course.team, course.recipe.episodes
-    at_once = 1024 if team.device.type == "cuda" else 16
-    orders = [(min(at_once, wanted - done), int(random.integers(2**62))) for done in range(0, wanted, at_once)]
-    made = [course.examples(*order) if i % team.size == team.rank else None for i, order in enumerate(orders)]
-    lots = [team.share(lot, i % team.size) for i, lot in enumerate(made)]
-    return [torch.cat([field.to(team.device) for field in fields]) for fields in zip(*lots, strict=True)]
+def _make_examples(task: Task, random: Generator) -> Batch:
+    """The processes take turns to make chunks, so the examples are the same however many processes there are."""
+    group, wanted = task.group, task.config.episodes
+    chunk_size = _GPU_CHUNK if group.device.type == "cuda" else _CPU_CHUNK
+    own_chunks = []
+    for index, done in enumerate(range(0, wanted, chunk_size)):
+        seed = int(random.integers(2**62))
+        is_own_turn = index % group.size == group.rank
+        own_chunks.append(task.examples(min(chunk_size, wanted - done), seed) if is_own_turn else None)
+    chunks = [group.broadcast(chunk, index % group.size) for index, chunk in enumerate(own_chunks)]
+    return concatenate(chunks, group.device)
 
 
 def _write_curves(path: Path, history: History) -> None:
     with atomic_output(path, overwrite=True) as draft, draft.open("w", newline="") as file:
         writer = csv.DictWriter(file, history.curves[0])
         writer.writeheader()
-        writer.writerows({name: value and round(value, 3) for name, value in row.items()} for row in history.curves)
+        for row in history.curves:
+            writer.writerow({name: None if value is None else round(value, 3) for name, value in row.items()})

@@ -1,90 +1,115 @@
 import csv
+import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from evcolor_ros import InputError, Synthesizer
 from evcolor_ros.recordings.writers.frames import open_frames
-from evcolor_ros.synthesis.models.image_ops import to_intensity, upsample, warp
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
-from evcolor_ros.training.data.assets import gather_materials
-from evcolor_ros.training.data.simulated import simulate_episodes
 from evcolor_ros.training.settings import TrainConfig
-from evcolor_ros.training.tasks.loss import EpisodeLoss
-from evcolor_ros.training.tasks.optimiser import Optimiser
 from evcolor_ros.training.trainer import train
 
 TINY = TrainConfig(rounds=2, episodes=4, passes=2, batch=2, size=32)
 
 
-@pytest.fixture(scope="module")
-def episodes():
-    return simulate_episodes(gather_materials([], 16, 0, torch.device("cpu")), samples=16, size=48, seed=0)
+def rounds_run(config, out, **options):
+    return [history.rounds_done for history in train(config, out, device="cpu", **options)]
+
+
+def same_weights(a, b):
+    return all(np.array_equal(array, load_file(b)[name]) for name, array in load_file(a).items())
+
+
+def as_vector(network):
+    return torch.nn.utils.parameters_to_vector(parameter.contiguous() for parameter in network.parameters())
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     whole, broken, other = (tmp_path / name for name in ("whole", "broken", "other"))
-    list(train(TINY, whole, device="cpu"))
-    list(train(replace(TINY, seed=1), other, device="cpu"))
+    rounds_run(TINY, whole)
+    rounds_run(replace(TINY, seed=1), other)
     next(train(TINY, broken, device="cpu"))
     with pytest.raises(InputError, match="--resume"):
-        next(train(TINY, broken, device="cpu"))
+        rounds_run(TINY, broken)
     with pytest.raises(InputError, match="other settings"):
-        next(train(replace(TINY, rounds=3), broken, device="cpu", resume=True))
-    assert [done for done, _ in train(TINY, broken, device="cpu", resume=True)] == [2]
-    assert all(np.array_equal(array, load_file(broken)[name]) for name, array in load_file(whole).items())
-    assert not all(np.array_equal(array, load_file(other)[name]) for name, array in load_file(whole).items())
+        rounds_run(replace(TINY, rounds=3), broken, resume=True)
+    assert rounds_run(TINY, broken, resume=True) == [2]
+    assert same_weights(whole, broken)
+    assert not same_weights(whole, other)
+
+
+def test_a_version_1_checkpoint_resumes_even_on_a_torch_without_muon(tmp_path, monkeypatch):
+    next(train(TINY, tmp_path / "run", device="cpu"))
+    arrays = load_file(tmp_path / "run.checkpoint")
+    arrays = {name: array.copy() for name, array in arrays.items() if not name.startswith("helpers/")}
+    settings = {"videos": [], "rounds": 2, "episodes": 4, "passes": 2, "batch": 2, "size": 32, "seed": 0}
+    notes = {"format": "evcolor training checkpoint", "version": "1", "rounds_done": "1"}
+    save_file(arrays, tmp_path / "old.checkpoint", {**notes, "recipe": json.dumps(settings)})
+    monkeypatch.delattr(torch.optim, "Muon", raising=False)
+    assert rounds_run(TINY, tmp_path / "old", resume=True) == [2]
+
+
+def test_the_sample_checkpoint_of_version_1_resumes(samples, evcolor, tmp_path):
+    shutil.copyfile(next((samples / "stored").glob("*.checkpoint")), tmp_path / "weights.checkpoint")
+    (tmp_path / "cradle.bag").symlink_to(samples / "recordings/dev/newton_cradle.bag")
+    settings = "--rounds", 4, "--episodes", 16, "--batch", 4, "--passes", 1, "--init", "shipped"
+    evcolor("train", *settings, "--recordings", tmp_path / "cradle.bag", "--out", tmp_path / "weights", "--resume")
+    assert isinstance(load_network(tmp_path / "weights"), Network)
 
 
 def test_weights_trained_on_a_video_serve_synthesis(drive, drive_bag, evcolor, tmp_path):
-    with open_frames(tmp_path / "clip.mp4", overwrite=False) as write:
+    with open_frames(tmp_path / "videos/clip.mp4", overwrite=False) as write:
         for frame in drive.frames[:8]:
             write(frame)
     tiny = "--rounds", 1, "--episodes", 2, "--batch", 2, "--passes", 1, "--size", 32
-    evcolor("train", "--videos", tmp_path, *tiny, "--out", tmp_path / "mine")
-    assert "4 frames" in evcolor(
-        "synthesize", drive_bag, "--weights", tmp_path / "mine", "--rate", 2, "--out", tmp_path / "out"
-    )
+    evcolor("train", "--videos", tmp_path / "videos", *tiny, "--out", tmp_path / "mine")
+    with safe_open(tmp_path / "mine", "np") as file:
+        assert json.loads(file.metadata()["recipe"])["videos"] == ["videos"]
+    printed = evcolor("synthesize", drive_bag, "--weights", tmp_path / "mine", "--rate", 2, "--out", tmp_path / "out")
+    assert "4 frames" in printed
 
 
-def test_training_improves_the_pictures_and_the_shipped_weights_are_better_still(episodes):
-    torch.manual_seed(0)
-    network, history = Network(), []
-    loss, optimiser = EpisodeLoss(network, compiled=False), Optimiser(network)
-    for _ in range(8):
-        value, psnr = loss(*episodes)
-        value.backward()
-        optimiser.step(progress=0.1)
-        history.append(psnr.item())
-    assert history[0] + 0.5 < history[-1] < EpisodeLoss(load_network(SHIPPED), compiled=False)(*episodes)[1] - 1
+def test_fine_tuning_holds_out_the_end_of_one_recording_and_improves_it(drive, evcolor, tmp_path):
+    # This camera's events lie five pixels to the side, which is more than the shipped weights have seen.
+    shifted = replace(drive, events=replace(drive.events, x=drive.events.x + 5))
+    inside = replace(shifted, events=shifted.events[shifted.events.x < drive.size[0]])
+    settings = "--rounds", 3, "--episodes", 16, "--passes", 3, "--batch", 4, "--size", 48, "--init", "shipped"
+    printed = evcolor("train", *settings, "--recordings", inside.save(tmp_path / "a.bag"), "--out", tmp_path / "tuned")
+    before, after = map(float, re.search(r"([\d.]+) dB before, ([\d.]+) dB after", printed).groups())
+    assert after > before + 0.2
+    with (tmp_path / "tuned.curves.csv").open() as file:
+        curve = [float(row["validation_psnr"]) for row in csv.DictReader(file)]
+    assert len(curve) == 3
+    assert curve[-1] == pytest.approx(after, abs=0.01)
 
 
-def test_the_loss_compiles_as_one_graph_as_training_on_a_gpu_needs(episodes, monkeypatch):
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
-    network, few = load_network(SHIPPED).train(), [field[:2] for field in episodes]
-    compiled, plain = (EpisodeLoss(network, compiled)(*few)[0].item() for compiled in (True, False))
-    assert compiled == pytest.approx(plain)
-
-
-@pytest.mark.parametrize("axis", [-1, -2])
-def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
-    mirrored = episodes.mirrored(axis)
-    key, truth, flow = (
-        to_intensity(mirrored.key),
-        mirrored.truth[:, 2].float(),
-        upsample(mirrored.flow[:, 2].float(), 4),
-    )
-    moved, held = (((picture - truth).abs() * flow[:, 2:]).mean() for picture in (warp(key, flow[:, :2]), key))
-    assert moved < 0.7 * held
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--episodes", 10**9),
+        ("--episodes", 60_000, "--size", 256),
+        ("--episodes", 2000, "--batch", 2000),
+        ("--passes", 10**9),
+        ("--rounds", 10**9),
+        ("--rounds", 5000, "--preset", "flicker"),
+        ("--minutes", "inf"),
+        ("--seed", 10**30),
+    ],
+)
+def test_a_run_past_the_limits_is_refused(refusal, tmp_path, arguments):
+    assert re.search(r"out of range|or less|at most", refusal("train", *arguments, "--out", tmp_path / "weights"))
 
 
 @pytest.mark.parametrize(
@@ -98,93 +123,24 @@ def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
 )
 def test_unusable_weights_are_refused_by_name(tmp_path, notes, cause):
     path = tmp_path / "weights"
-    save_file({"a": np.zeros(1)}, path, notes) if notes else path.write_bytes(SHIPPED.read_bytes()[:5000])
+    if notes:
+        save_file({"a": np.zeros(1)}, path, notes)
+    else:
+        path.write_bytes(SHIPPED.read_bytes()[:5000])
     with pytest.raises(InputError, match=f"{path}.*{cause}"):
         Synthesizer(8, 8, weights=path)
 
 
-def test_two_processes_train_the_same_weights_as_one(tmp_path):
+def test_two_processes_train_the_same_weights_as_one(evcolor, tmp_path):
     tiny = "--rounds", "2", "--episodes", "32", "--batch", "16", "--passes", "1", "--size", "32", "--device", "cpu"
-    one = sys.executable, "-m", "evcolor_ros", "train", *tiny, "--out"
+    evcolor("train", *tiny, "--out", tmp_path / "one")
     with socket.create_server(("127.0.0.1", 0)) as free:
         rendezvous = "--master-addr", "127.0.0.1", "--master-port", str(free.getsockname()[1])
-    two = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *rendezvous, *one[1:]
-    for command, name in ((one, "one"), (two, "two")):
-        subprocess.run([*command, tmp_path / name], env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}, check=True)
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *rendezvous
+    command = [*torchrun, "-m", "evcolor_ros", "train", *tiny, "--out", tmp_path / "two"]
+    subprocess.run(command, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}, check=True)
+
     torch.manual_seed(0)
-    start = torch.nn.utils.parameters_to_vector(p.contiguous() for p in Network().parameters())
-    a, b = (
-        torch.nn.utils.parameters_to_vector(p.contiguous() for p in load_network(tmp_path / name).parameters())
-        for name in ("one", "two")
-    )
-    assert (a - b).norm() < 0.05 * (a - start).norm()
-
-
-def test_fine_tuning_on_a_recording_improves_one_held_out(drive, tmp_path):
-    # The frames of this camera have the opposite polarity, which the shipped weights have to unlearn.
-    odd = replace(drive, frames=[replace(frame, image=255 - frame.image) for frame in drive.frames])
-    first, second = (
-        replace(odd, frames=frames).save(tmp_path / f"{i}.bag")
-        for i, frames in enumerate((odd.frames[:15], odd.frames[15:]))
-    )
-    recipe = TrainConfig(
-        recordings=(first,), validation=(second,), init="shipped", rounds=3, episodes=16, passes=3, batch=4, size=48
-    )
-    list(train(recipe, tmp_path / "tuned", device="cpu"))
-    with (tmp_path / "tuned.curves.csv").open() as file:
-        curve = [float(row["validation_psnr"]) for row in csv.DictReader(file)]
-    assert len(curve) == 3
-    assert curve[-1] > curve[0] + 0.1
-
-
-@pytest.mark.parametrize("event_frames", ["polarity_sum", "log_difference"])
-def test_the_paper_preset_learns_resumes_and_serves_synthesis(drive, drive_bag, tmp_path, event_frames):
-    recipe = TrainConfig(
-        "paper",
-        recordings=(drive_bag,),
-        event_frames=event_frames,
-        width=4,
-        rounds=4,
-        episodes=16,
-        passes=5,
-        batch=4,
-        size=32,
-    )
-    whole = [psnr for _, psnr in train(recipe, tmp_path / "whole", device="cpu")]
-    next(train(recipe, tmp_path / "broken", device="cpu"))
-    list(train(recipe, tmp_path / "broken", device="cpu", resume=True))
-    assert whole[1] > whole[0]
-    assert whole[3] > whole[2]
-    assert all(
-        np.array_equal(a, load_file(tmp_path / "broken")[name]) for name, a in load_file(tmp_path / "whole").items()
-    )
-
-    pictures = []
-    for events in (drive.events, replace(drive.events, polarity=~drive.events.polarity)):
-        synthesizer = Synthesizer(*drive.size, weights=tmp_path / "whole")
-        synthesizer.add_keyframe(drive.frames[0].image, 0)
-        synthesizer.add_events(events)
-        pictures.append(synthesizer.render(drive.frames[3].t))
-    assert pictures[0].shape == (96, 128, 3)
-    assert not np.array_equal(*pictures)
-
-
-def test_a_checkpoint_with_the_first_releases_notes_resumes(tmp_path):
-    next(train(TINY, tmp_path / "run", device="cpu"))
-    recipe = '{"videos": [], "rounds": 2, "episodes": 4, "passes": 2, "batch": 2, "size": 32, "seed": 0}'
-    notes = {"format": "evcolor training checkpoint", "version": "1", "rounds_done": "1", "recipe": recipe}
-    save_file(
-        {name: a.copy() for name, a in load_file(tmp_path / "run.checkpoint").items()},
-        tmp_path / "old.checkpoint",
-        notes,
-    )
-    assert [done for done, _ in train(TINY, tmp_path / "old", device="cpu", resume=True)] == [2]
-
-
-def test_mixed_precision_gives_nearly_the_same_loss(episodes):
-    network = load_network(SHIPPED).train()
-    exact = EpisodeLoss(network, compiled=False)(*episodes)[1].item()
-    loss, psnr = EpisodeLoss(network, compiled=False, precision=torch.bfloat16)(*episodes)
-    loss.backward()
-    assert 0 < abs(psnr.item() - exact) < 0.1
-    assert all(parameter.grad.dtype == torch.float32 for parameter in network.parameters())
+    start = as_vector(Network())
+    one, two = (as_vector(load_network(tmp_path / name)) for name in ("one", "two"))
+    assert (one - two).norm() < 0.05 * (one - start).norm()

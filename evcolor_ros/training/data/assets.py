@@ -1,7 +1,9 @@
-"""What training scenes are made of: crops of video, generated textures and generated outlines."""
+"""What training scenes are made of: crops of video, generated textures and generated outlines.
+
+The numbers in the generating functions are the training distribution. Sizes are in pixels.
+"""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +18,12 @@ from evcolor_ros.core.stream import Image
 from evcolor_ros.recordings.readers.video import VIDEO_SUFFIXES, read_video
 
 SIDE = 256
+"""Of every texture, in pixels."""
 CLIP_FRAMES = 8
 _CLIPS = 480
+"""In all, shared evenly between the videos. They take 750 MB."""
 _CROPS_PER_MOMENT = 3
+_MAX_VIDEO_HEIGHT = 720
 
 
 class Assets(NamedTuple):
@@ -48,20 +53,23 @@ def _videos_at(path: Path) -> list[Path]:
 
 
 def _some_clips(video: Path, count: int, random: Generator) -> list[Image]:
-    """An even sample of the video's clips, in bounded memory."""
+    """An even sample of the video's clips, in bounded memory: reservoir sampling."""
     kept: list[Image] = []
     for seen, clip in enumerate(_clips(video, random)):
         if seen < count:
             kept.append(clip)
-        elif (slot := random.integers(seen + 1)) < count:
-            kept[slot] = clip
+            continue
+        place = random.integers(seen + 1)
+        if place < count:
+            kept[place] = clip
     require(kept, f"{video} has fewer than {CLIP_FRAMES} frames.")
     return kept
 
 
 def _clips(video: Path, random: Generator) -> Iterator[Image]:
-    frames = (frame.image for frame in read_video(video, height=720))
-    while len(moment := list(islice(frames, CLIP_FRAMES))) == CLIP_FRAMES:
+    """Random square crops, each (CLIP_FRAMES, SIDE, SIDE, 3)."""
+    frames = (frame.image for frame in read_video(video, height=_MAX_VIDEO_HEIGHT))
+    for moment in zip(*[frames] * CLIP_FRAMES, strict=False):  # Consecutive runs of that many frames.
         height, width = moment[0].shape[:2]
         for _ in range(_CROPS_PER_MOMENT):
             side = max(1, int(min(height, width) * random.uniform(0.5, 1)))
@@ -107,14 +115,16 @@ def _outline(random: Generator) -> Image:
 
 
 def _draw_shape(canvas: Image, centre: np.ndarray, size: float, colour: list[float], random: Generator) -> None:
+    """A regular polygon, squashed and rotated. It is sometimes as thin as a pole or a wire."""
     corners = random.choice([3, 4, 4, 6, 24])
     angles = (np.arange(corners) + 0.5) * 2 * np.pi / corners
     squash = random.uniform(0.4, 1) if random.random() < 0.8 else random.uniform(0.02, 0.15)
-    turn = random.uniform(0, 2 * np.pi) if random.random() < 0.6 else random.integers(4) * np.pi / 2
-    points = (np.cos(angles) + 1j * squash * np.sin(angles)) * size / np.sqrt(squash) * np.exp(1j * turn)
+    rotation = random.uniform(0, 2 * np.pi) if random.random() < 0.6 else random.integers(4) * np.pi / 2
+    points = (np.cos(angles) + 1j * squash * np.sin(angles)) * size / np.sqrt(squash) * np.exp(1j * rotation)
     polygon = centre + np.stack([points.real, points.imag], axis=1)
     cv2.fillPoly(canvas, [np.round(16 * polygon).astype(np.int32)], colour, cv2.LINE_AA, shift=4)
 
 
 def _clouds(cells: int, random: Generator) -> np.ndarray:
+    """Smooth noise of about unit variance, with `cells` features across."""
     return cv2.resize(random.normal(size=(cells, cells)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)

@@ -1,107 +1,91 @@
-"""Training examples: a key-frame, its past, and several later frames to predict, as synthesis meets them."""
-
-from typing import NamedTuple
+"""Episodes from random scenes, each filmed by its own random camera. The truth is free of the camera's noise."""
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.synthesis.calibration.pixels import HotPixels
 from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
-from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP, TOTAL_BIN, bin_edges
+from evcolor_ros.synthesis.events.representation import EVENT_BINS, LOOK_BACK, TOTAL_BIN, bin_edges
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, median_background
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.training.data.assets import Assets
+from evcolor_ros.training.data.batch import QUERIES, Sequences, ages_in_steps, commit_times, step_starts
 from evcolor_ros.training.data.random_camera import EventRecord, RandomCamera
-from evcolor_ros.training.data.random_scene import Scenes
+from evcolor_ros.training.data.random_scene import RandomScenes
 from evcolor_ros.training.data.sampler import BatchSampler
-
-QUERIES = 8
-
-
-class Sequences(NamedTuple):
-    """Each field starts with the sample axis; those from `counts` on continue with the query axis."""
-
-    key: Tensor
-    backdrop: Tensor
-    worth: Tensor
-    traits: Tensor
-    noise_variance: Tensor
-    counts: Tensor
-    ages: Tensor
-    truth: Tensor
-    flow: Tensor
-    scored: Tensor
-    """1 where there is a truth, else 0."""
-
-    def mirrored(self, axis: int) -> "Sequences":
-        """Flipped left to right (-1) or top to bottom (-2)."""
-        flipped = Sequences(*(field.flip(axis) if field.ndim >= 4 else field for field in self))
-        flipped.flow[:, :, -1 - axis].neg_()
-        return flipped
 
 
 @torch.no_grad()
-def simulate_episodes(materials: Assets, samples: int, size: int, seed: int) -> Sequences:
-    draw = BatchSampler(samples, seed, materials.clips.device)
-    interval = torch.where(draw.chance(0.5) > 0, draw.log_uniform(0.02, 0.3), draw.uniform(0.2, 0.7))
-    interval_ns = (interval * SECOND).long().cpu().numpy()
-    step_t, t = _queries(interval_ns, np.random.default_rng(seed))
-    seconds = torch.from_numpy(t / SECOND).float().to(draw.device)
+def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Sequences:
+    device = assets.clips.device
+    draw = BatchSampler(count, seed, device)
+    interval_s = draw.either(0.5, draw.log_uniform(0.02, 0.3), draw.uniform(0.2, 0.7))  # Between key-frames.
+    interval_ns = (interval_s * SECOND).long().cpu().numpy()
+    random = np.random.default_rng(seed)
+    schedules = [_schedule(interval, random) for interval in interval_ns]
+    times, starts, commits = (np.stack(field) for field in zip(*schedules, strict=True))
+    seconds = torch.from_numpy(times / SECOND).float().to(device)
 
-    scenes = Scenes(materials, draw, size)
-    rig = RandomCamera(scenes, draw, interval, size)
-    record = rig.events(-interval - LOOK_BACK / SECOND, seconds[:, -1])
-    keyframes = [rig.keyframe(-age * interval) for age in reversed(range(BACKGROUND_KEYFRAMES))]
+    scenes = RandomScenes(assets, draw, size)
+    camera = RandomCamera(scenes, draw, interval_s, size)
+    record = camera.events(-interval_s - LOOK_BACK / SECOND, seconds[:, -1])
+    keyframes = [camera.keyframe(-age * interval_s) for age in reversed(range(BACKGROUND_KEYFRAMES))]
 
     # A stream's first key-frames have little or no past, and the very first may have no events before it.
-    known = torch.where(
-        draw.chance(0.5) > 0, BACKGROUND_KEYFRAMES, torch.where(draw.chance(0.5) > 0, 1, 2 + draw.index(3))
-    )
-    first_event = torch.where((known == 1) & (draw.chance(0.5) > 0), -draw.uniform(0, 0.03), -torch.inf)
-    backdrops = torch.stack([median_background(keyframes[-count:]) for count in range(1, BACKGROUND_KEYFRAMES + 1)])
+    few = draw.either(0.5, 1, 2 + draw.index(3))
+    known_keyframes = draw.either(0.5, BACKGROUND_KEYFRAMES, few)
+    stream_start_s = draw.either(0.5, -draw.uniform(0, 0.03), -torch.inf).where(known_keyframes == 1, -torch.inf)
+    backgrounds = torch.stack([median_background(keyframes[-n:]) for n in range(1, BACKGROUND_KEYFRAMES + 1)])
 
-    before, key = (to_intensity(frame) for frame in keyframes[-2:])
-    counts = _count(record, bin_edges(-interval_ns, 0, 0), torch.full_like(interval, -torch.inf))
-    counts = counts * (known > 1).view(-1, 1, 1, 1)
-    valid_mask = HotPixels.empty(key).updated(counts[:, TOTAL_BIN, None]).valid_mask
-    learned = ThresholdEstimator.of_pair(luma(before), luma(key), counts, valid_mask)
-    fit = ThresholdEstimator(learned.covariance * (known > 1).view(-1, 1, 1)).fit()
+    # Calibrate on the last pair of key-frames, as synthesis would.
+    has_pair = (known_keyframes > 1).view(-1, 1, 1)
+    before, after = (luma(to_intensity(keyframe)) for keyframe in keyframes[-2:])
+    pair_bins = _count_bins(record, bin_edges(-interval_ns, 0, 0), stream_start_s) * has_pair[..., None]
+    valid_mask = HotPixels.empty(after).updated(pair_bins[:, TOTAL_BIN, None]).valid_mask
+    covariance = ThresholdEstimator.of_pair(before, after, pair_bins, valid_mask).covariance
+    fit = ThresholdEstimator(covariance * has_pair).fit(camera.stated_threshold)  # type: ignore[arg-type]
 
-    bounds = bin_edges(0, step_t, t)
+    edges = bin_edges(0, starts, times)
+    event_bins = [_count_bins(record, edges[:, query], stream_start_s).short() for query in range(QUERIES)]
     return Sequences(
-        key=keyframes[-1],
-        backdrop=backdrops[known - 1, torch.arange(samples, device=draw.device)],
-        worth=fit.threshold[..., None, None] * valid_mask,
-        traits=fit.sensor_features,
-        noise_variance=rig.frame_noise.flatten() ** 2,
-        counts=torch.stack(
-            [_count(record, bounds[:, i], first_event).clamp(-127, 127).char() for i in range(QUERIES)], dim=1
-        ),
-        ages=torch.from_numpy(np.stack([t, t - step_t], axis=2) / STEP).float().to(draw.device),
-        truth=torch.stack([to_intensity(255 * rig.clean_frame(at)).half() for at in seconds.T], dim=1),
-        flow=torch.stack([scenes.flow(at / interval).half() for at in seconds.T], dim=1),
+        keyframe=keyframes[-1],
+        background=backgrounds[known_keyframes - 1, torch.arange(count, device=device)],
+        contrast_threshold=fit.threshold[..., None, None] * valid_mask,
+        sensor_features=fit.sensor_features,
+        noise_variance=camera.frame_noise.flatten() ** 2,
+        is_ideal=camera.is_ideal,
+        event_bins=torch.stack(event_bins, dim=1),
+        ages=ages_in_steps(times, starts).to(device),
+        commits=torch.from_numpy(commits).to(device),
+        truth=torch.stack([to_intensity(255 * camera.clean_frame(t)).half() for t in seconds.T], dim=1),
+        flow=torch.stack([scenes.flow(t / interval_s).half() for t in seconds.T], dim=1),
         scored=torch.ones_like(seconds),
     )
 
 
-def _queries(intervals: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For each query, the last commit before it and its time. Every commit on the way is itself a query."""
-    times = []
-    for interval in intervals:
-        commits = min(interval // STEP, QUERIES - 2 + random.integers(2))
-        last = min(interval, (commits + 1) * STEP)
-        loose = random.integers(last // 30, last, QUERIES - commits)
-        times.append(np.sort(np.concatenate([STEP * np.arange(1, commits + 1), loose])))
-    t = np.stack(times)
-    return (t - 1) // STEP * STEP, t
+def _schedule(interval: int, random: Generator) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
+    """The time of each query before the next key-frame, the start of its step, and whether it is a commit.
+
+    At least one or two queries fall between commits.
+    """
+    all_commits = commit_times(random)
+    commits = all_commits[all_commits <= interval][: QUERIES - 2 + random.integers(2)]
+    end = min(interval, all_commits[len(commits)])
+    others = random.integers(end // 30, end, QUERIES - len(commits))
+    times = np.sort(np.concatenate([commits, others]))
+    return times, step_starts(times, commits), np.isin(times, commits)
 
 
-def _count(record: EventRecord, bounds: np.ndarray, first_event: Tensor) -> Tensor:
-    edges = torch.from_numpy(bounds / SECOND).float().to(first_event.device).maximum(first_event[:, None, None])
-    planes = [
-        (record.until(end) - record.until(start))[:, int(plane == TOTAL_BIN)]
-        for plane, (start, end) in enumerate(edges.permute(1, 2, 0))
-    ]
-    return torch.stack(planes, dim=1)
+def _count_bins(record: EventRecord, edges: NDArray[np.int64], stream_start_s: Tensor) -> Tensor:
+    """(B, EVENT_BINS, H, W), from the bins' edges in ns, (B, EVENT_BINS, 2)."""
+    seconds = torch.from_numpy(edges / SECOND).float().to(stream_start_s.device)
+    seconds = seconds.maximum(stream_start_s[:, None, None])
+    bins = []
+    for index in range(EVENT_BINS):
+        net, total = (record.until(seconds[:, index, 1]) - record.until(seconds[:, index, 0])).unbind(1)
+        bins.append(total if index == TOTAL_BIN else net)
+    return torch.stack(bins, dim=1)
