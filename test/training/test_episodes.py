@@ -10,7 +10,7 @@ from evcolor_ros.synthesis.events.representation import NET_BIN, STEP
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity, upsample, warp
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
-from evcolor_ros.training.data.assets import gather_materials
+from evcolor_ros.training.data.assets import gather_assets
 from evcolor_ros.training.data.clips import Clip, gather_split
 from evcolor_ros.training.data.recorded import recorded_episodes
 from evcolor_ros.training.data.simulated import simulate_episodes
@@ -21,7 +21,7 @@ from evcolor_ros.training.tasks.optimiser import Optimiser
 
 @pytest.fixture(scope="module")
 def episodes():
-    return simulate_episodes(gather_materials([], 16, 0, torch.device("cpu")), count=16, size=48, seed=0)
+    return simulate_episodes(gather_assets([], 16, 0, torch.device("cpu")), count=16, size=48, seed=0)
 
 
 def test_training_improves_the_pictures_and_the_shipped_weights_are_better_still(episodes):

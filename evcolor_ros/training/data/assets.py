@@ -35,7 +35,7 @@ class Assets(NamedTuple):
     """uint8 (outlines, 1, SIDE, SIDE)."""
 
 
-def gather_materials(paths: Sequence[Path], generated: int, seed: int, device: torch.device) -> Assets:
+def gather_assets(paths: Sequence[Path], generated: int, seed: int, device: torch.device) -> Assets:
     """Take crops from the videos (or folders of videos) in `paths`. With none, textures stand in for them."""
     random = np.random.default_rng(seed)
     videos = [video for path in paths for video in _videos_at(path)]

@@ -23,7 +23,7 @@ from evcolor_ros.flicker.fitting.rig_model import UNKNOWNS, RigModel
 from evcolor_ros.flicker.fitting.samples import MIN_JITTER_MS, Samples, simulated_samples
 from evcolor_ros.flicker.fitting.train import ColourTrainer, Whitening, optimise, train_conditions
 from evcolor_ros.torch_utils import to_arrays
-from evcolor_ros.training.data.assets import Assets, gather_materials
+from evcolor_ros.training.data.assets import Assets, gather_assets
 
 _SIDE = 64
 _DAVIS_PIXEL_RATE = 12e6 / (346 * 260)
@@ -55,7 +55,7 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
         networks[name] = nn.ModuleDict({"condition_estimator": condition_estimator, "model": _model(samples, effort)})
         yield
 
-    assets = gather_materials(videos, _scaled(_TEXTURES, effort), seed, torch.device("cpu"))
+    assets = gather_assets(videos, _scaled(_TEXTURES, effort), seed, torch.device("cpu"))
     examples = []
     for name in _DENOISER_PATTERNS:
         examples += _denoiser_examples(

@@ -17,7 +17,7 @@ from evcolor_ros.core.files.atomic import require_free
 from evcolor_ros.synthesis.restoration.pixel_ops import Observation
 from evcolor_ros.synthesis.restoration.reconstruction_network import Memory
 from evcolor_ros.synthesis.restoration.weights import RestorationNetworks, load_networks, save_networks
-from evcolor_ros.training.data.assets import Assets, gather_materials
+from evcolor_ros.training.data.assets import Assets, gather_assets
 from evcolor_ros.training.data.restoration_blur import BlurExample, blur_example
 from evcolor_ros.training.data.restoration_clips import Clips, simulate_clips
 from evcolor_ros.training.data.restoration_streams import Stream, StreamStep
@@ -61,7 +61,7 @@ def train_restoration(
         require(notes.get("recipe") == recipe, f"{checkpoint} was started with other settings: {notes.get('recipe')}")
         first_round = int(notes["rounds_done"])
 
-    assets = gather_materials(videos, math.ceil(_GENERATED_TEXTURES * length), seed, torch.device("cpu"))
+    assets = gather_assets(videos, math.ceil(_GENERATED_TEXTURES * length), seed, torch.device("cpu"))
     for index in range(first_round, ROUNDS):
         loss = train_round(networks, assets, index, seed, length)
         save_networks(networks, checkpoint, {"recipe": recipe, "rounds_done": str(index + 1)}, overwrite=True)

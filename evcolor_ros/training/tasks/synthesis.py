@@ -9,7 +9,7 @@ from torch.optim.swa_utils import AveragedModel
 
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.models.network import Network
-from evcolor_ros.training.data.assets import gather_materials
+from evcolor_ros.training.data.assets import gather_assets
 from evcolor_ros.training.data.batch import Batch, Sequences, concatenate
 from evcolor_ros.training.data.clips import gather_split
 from evcolor_ros.training.data.recorded import recorded_episodes
@@ -46,7 +46,7 @@ class SynthesisTask(Task):
         self._assets = None
         if config.videos or not (config.init and config.recordings):
             textures = min(config.episodes, _MAX_GENERATED_TEXTURES)
-            self._assets = gather_materials(config.videos, textures, config.seed, group.device)
+            self._assets = gather_assets(config.videos, textures, config.seed, group.device)
 
     def examples(self, count: int, seed: int) -> Batch:
         parts: list[Batch] = []
