@@ -33,6 +33,8 @@ def train(
         _train_flicker_cnn(config, reading, out, pattern, reference, overwrite)
     elif config.preset == "flicker":
         _train_flicker(config, out, overwrite)
+    elif config.preset == "restoration":
+        _train_restoration(config, out, resume, overwrite)
     else:
         _train_synthesis(config, reading, out, device, resume, overwrite)
 
@@ -62,6 +64,18 @@ def _print_validation(before: float | None, after: float) -> None:
     print(f"PSNR on the held-out frames: {before:.2f} dB before, {after:.2f} dB after")
     if after <= before:
         print("Fine-tuning did not help. Keep the weights you started from, or give it more recordings.")
+
+
+def _train_restoration(config: TrainConfig, out: Path, resume: bool, overwrite: bool) -> None:
+    from tqdm import tqdm
+
+    from evcolor_ros.training.tasks.restoration import ROUNDS, train_restoration
+
+    length = config.rounds / TrainConfig.rounds
+    rounds = train_restoration(config.videos, out, config.seed, resume=resume, overwrite=overwrite, length=length)
+    for _ in tqdm(rounds, total=ROUNDS):
+        pass
+    print(f"Wrote {out}")
 
 
 def _train_flicker(config: TrainConfig, out: Path, overwrite: bool) -> None:

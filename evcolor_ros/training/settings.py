@@ -12,8 +12,8 @@ from evcolor_ros.recordings.settings import require_span
 _MAX_ROUND_PIXELS = 4096 * 128**2
 """A round's episodes are held in memory, at about 250 bytes a pixel. This is 17 GB."""
 _MAX_BATCH_PIXELS = 128 * 128**2
-_MAX_FLICKER_ROUNDS = 400
-"""For the flicker preset the rounds scale the amount of data, which is held in memory."""
+_MAX_SCALING_ROUNDS = 400
+"""For the flicker and restoration presets the rounds scale the amount of data, which is held in memory."""
 
 Span = tuple[float, float]
 Parts = tuple[tuple[Path, Span], ...]
@@ -22,8 +22,8 @@ Parts = tuple[tuple[Path, Span], ...]
 
 @dataclass(frozen=True)
 class TrainConfig:
-    preset: Literal["default", "paper", "flicker", "flicker-cnn"] = "default"
-    """Our synthesis network, that of Pini et al., the shipped flicker weights, or the CNN of Cohen et al."""
+    preset: Literal["default", "paper", "flicker", "flicker-cnn", "restoration"] = "default"
+    """Our synthesis network, that of Pini et al., the flicker weights, the CNN of Cohen et al., or restoration."""
     videos: tuple[Path, ...] = ()
     """Videos, or folders of them, to build scenes from. Generated textures are always mixed in."""
     recordings: tuple[Path, ...] = ()
@@ -69,8 +69,8 @@ class TrainConfig:
                 f"{name} is {getattr(self, name)}, too much for memory: at size {self.size}, use {most} or less.",
             )
         require(
-            self.preset != "flicker" or self.rounds <= _MAX_FLICKER_ROUNDS,
-            f"The flicker preset takes at most {_MAX_FLICKER_ROUNDS} rounds.",
+            self.preset not in ("flicker", "restoration") or self.rounds <= _MAX_SCALING_ROUNDS,
+            f"The {self.preset} preset takes at most {_MAX_SCALING_ROUNDS} rounds.",
         )
         require(
             self.recordings or self.preset not in ("paper", "flicker-cnn"), f"{self.preset} learns from --recordings."
