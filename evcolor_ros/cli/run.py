@@ -32,7 +32,7 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
     """Run the ROS graph with five frames in six withheld, save a side-by-side video, and score it.
 
     Args:
-        source: A recording. By default, a simulated drive.
+        source: A recording. By default, a simulated drive through motion blur, a tunnel and the glare at its exit.
         out: The video to write. By default, demo-DATE-TIME.mp4.
     """
     from evcolor_ros.cli.convert import simulate
@@ -49,5 +49,5 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         print("Simulating a drive, so that the simulator takes no time from the graph.")
         drive = Path(scratch, "drive.mcap")
-        simulate(simulation=SimConfig(), out=drive)
-        sys.exit(run_graph(definitions.demo(drive, rate=SimConfig.frame_rate, out=out)))
+        simulate(simulation=SimConfig(hazards=True), out=drive)
+        sys.exit(run_graph(definitions.demo(drive, rate=SimConfig.frame_rate, out=out, hazards=True)))

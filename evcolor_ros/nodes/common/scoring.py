@@ -42,6 +42,7 @@ class WithheldFrameScorer:
         slop: How far apart the stamps of a pair may be.
         last: Summarise only this many of the latest frames. None takes all.
         on_frame: Called with each topic's name and frame.
+        is_truth: Whether the camera's frame of this time is fit to score against.
     """
 
     def __init__(
@@ -51,11 +52,13 @@ class WithheldFrameScorer:
         slop: Nanoseconds = 0,
         last: int | None = None,
         on_frame: Callable[[str, Frame], None] = lambda topic, frame: None,
+        is_truth: Callable[[Nanoseconds], bool] = lambda t: True,
     ) -> None:
         self.count = 0
         """How many frames have been scored."""
         self._slop = slop
         self._on_frame = on_frame
+        self._is_truth = is_truth
         self._scores: deque[_Score] = deque(maxlen=last)
         self._waiting: dict[str, deque[Frame]] = {}
         for topic in ("rgb", "preview", camera_topic):
@@ -82,7 +85,8 @@ class WithheldFrameScorer:
             matches.append(match)
         for frames, match in zip(self._waiting.values(), matches, strict=True):
             frames.remove(match)
-        self._score(*(as_rgb(match.image) for match in matches))
+        if self._is_truth(frame.t):
+            self._score(*(as_rgb(match.image) for match in matches))
 
     def _score(self, shown: Image, preview: Image, true: Image) -> None:
         keyframe = np.hsplit(preview, 3)[0]

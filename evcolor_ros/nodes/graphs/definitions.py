@@ -124,9 +124,9 @@ def flicker_capture(arguments: FlickerArguments) -> list[NodeSpec]:
     return nodes
 
 
-def demo(source: Path, rate: float, out: Path) -> list[NodeSpec]:
+def demo(source: Path, rate: float, out: Path, hazards: bool = False) -> list[NodeSpec]:
     arguments = SynthesisArguments(source=str(source.absolute()), rate=rate, keyframe_every=6, accumulator=False)
-    return [*car_synthesis(arguments), _node("demo", arguments, out=out)]
+    return [*car_synthesis(arguments), _node("demo", arguments, out=out, hazards=hazards)]
 
 
 GRAPHS: dict[str, tuple[type[SourceArguments], Callable[[Any], list[NodeSpec]]]] = {
