@@ -50,7 +50,11 @@ def open_storage(path: Path, as_mcap: bool) -> Iterator[tuple[Writer, Callable[[
         sqlite = Sqlite3Writer(Path(quote(os.fsencode(path))), CompressionMode.NONE)
         sqlite.path = path / f"{path.name}.db3"
         writer.storage = sqlite
-        flush = sqlite.conn.commit
+
+        def flush() -> None:
+            sqlite.conn.commit()
+            # From now on the file changes only in a flush. Between two, it is valid even without its journal.
+            sqlite.conn.execute("PRAGMA cache_spill = OFF")
 
     try:
         yield writer, flush

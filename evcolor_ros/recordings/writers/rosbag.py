@@ -77,7 +77,9 @@ def open_live_bag(path: Path) -> Iterator[BagWriter]:
     """For data that cannot be had again. The bag grows under its own name, and whatever was flushed can be read."""
     require_bag_name(path, overwrite=False)
     with open_storage(path, as_mcap=bool(path.suffix)) as storage:
-        yield BagWriter(*storage)
+        bag = BagWriter(*storage)
+        bag.flush()
+        yield bag
 
 
 def _is_file_of_our_bag(file: Path) -> bool:

@@ -53,7 +53,7 @@ class SqliteFile(BagFile):
 
     def _connect(self) -> sqlite3.Connection:
         journals = [self.path.with_name(self.path.name + suffix) for suffix in _JOURNAL_SUFFIXES]
-        journals = [journal for journal in journals if journal.is_file() and journal.stat().st_size]
+        journals = [journal for journal in journals if _has_changes(journal)]
         if not journals:
             return sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
         # SQLite applies a journal by writing to the database. The user's files must stay as they are.
@@ -82,3 +82,11 @@ class SqliteFile(BagFile):
             self.end = max(self.end, t)
             topic, msgtype = self._connections[number]
             self.topics[topic] = msgtype
+
+
+def _has_changes(journal: Path) -> bool:
+    """A rollback journal starts with zeros until SQLite begins to change the database."""
+    if not journal.is_file():
+        return False
+    with journal.open("rb") as file:
+        return any(file.read(8))
