@@ -38,8 +38,9 @@ from evcolor_ros.core.accumulation import count_events
 from evcolor_ros.core.stream import Item
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.process_tuning import ThreadConfig, keep_freed_memory
-from evcolor_ros.synthesis.pipeline import Pipeline, warm_up
+from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.warm_up import warm_up
 
 Size = tuple[int, int]
 

@@ -94,8 +94,9 @@ def _light(port: str | None, name: LightName) -> str:
 def _speed(rate: float) -> str:
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.simulation.settings import SimConfig
-    from evcolor_ros.synthesis.pipeline import Pipeline, warm_up
+    from evcolor_ros.synthesis.pipeline import Pipeline
     from evcolor_ros.synthesis.settings import SynthesisSettings
+    from evcolor_ros.synthesis.warm_up import warm_up
 
     settings = SynthesisSettings(rate=0.95 * rate, keyframe_every=6)  # Off the network's own steps, as in real use.
     drive = open_recording("sim", simulation=SimConfig(1.0))

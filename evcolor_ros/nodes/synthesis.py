@@ -17,12 +17,13 @@ from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE
 from evcolor_ros.core.image.colour import to_bytes
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.latched import LATCHED
-from evcolor_ros.nodes.common.node import ERROR, OK, EvcolorNode, Meter, Status
+from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Meter, Status
 from evcolor_ros.nodes.common.process_tuning import ThreadConfig, long_lived_objects
 from evcolor_ros.nodes.common.publisher import Outputs
 from evcolor_ros.nodes.common.settings import SynthesisNodeSettings
 from evcolor_ros.nodes.common.work_queue import WorkQueue
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from evcolor_ros.synthesis.output_frame import OutputFrame
@@ -41,7 +42,7 @@ _ADVICE = "Start a camera driver or `ros2 bag play`, or launch with source:=PATH
 class SynthesisNode(EvcolorNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        self._settings = self.declare(SynthesisSettings, ("rate",), self._request_change)
+        self._settings = self.declare(SynthesisSettings, ("rate", "keyframe_every"), self._request_change)
         self._node_settings = self.declare(SynthesisNodeSettings)
         self._threads = self.declare(ThreadConfig)
         self._outputs = Outputs(self, _TOPICS)
@@ -67,6 +68,9 @@ class SynthesisNode(EvcolorNode):
             return self.waiting(f"Waiting for a key-frame. Listening to {self._queue.topics}.", values)
         if pipeline.halted:
             return Status(ERROR, pipeline.halted, values)
+        warnings = pipeline.synthesizer.warnings()
+        if warnings:
+            return Status(WARN, " ".join(warnings), values)
         return Status(OK, f"Synthesizing from {self._queue.topics}.", values)
 
     def _request_change(self, settings: SynthesisSettings) -> None:
@@ -75,18 +79,19 @@ class SynthesisNode(EvcolorNode):
     def _apply_change(self, settings: SynthesisSettings) -> None:
         assert self._pipeline
         self._settings = settings
-        self._pipeline.set_rate(settings.rate)
+        self._pipeline.change(settings)
 
     def _synthesize(self) -> None:
         with long_lived_objects():
             # torch is imported here, so that the executor can find the topics meanwhile.
-            from evcolor_ros.synthesis.pipeline import Live, Pipeline, warm_up
+            from evcolor_ros.synthesis.pipeline import Pipeline
+            from evcolor_ros.synthesis.warm_up import warm_up
 
             self._threads.apply()
             warm_up(self._settings)
-        live = Live(round(self._node_settings.max_keyframe_age * SECOND), self._queue.is_behind)
+        watchdog = Watchdog(round(self._node_settings.max_keyframe_age * SECOND), self._queue.is_behind)
         for size, items in self._queue.sensors():
-            self._pipeline = Pipeline(size, self._settings, live)
+            self._pipeline = Pipeline(size, self._settings, watchdog)
             warm_up(self._settings, size)
             if self._settings.registration:
                 left, top, width, height = self._pipeline.synthesizer.roi

@@ -71,11 +71,6 @@ class RegisteredKeyframe:
     """A key-frame from the frame camera, and how it looks from the event camera."""
 
     def __init__(self, views: Reprojector, image: Image) -> None:
-        size = views.registration.frames.size
-        require(
-            image.shape[1::-1] == size,
-            f"The frames are {image.shape[1]}x{image.shape[0]}, but the registration is for {size[0]}x{size[1]}.",
-        )
         self.reprojector, self.full = views, image
         self._smooth = (
             cv2.GaussianBlur(image, (0, 0), 0.35 * (views.scale**2 - 1) ** 0.5) if views.scale > 1.2 else image

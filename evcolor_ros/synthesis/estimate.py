@@ -1,5 +1,6 @@
 """From a step's result to the image that users get, with its confidence."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from evcolor_ros.core.stream import Floats, Image, as_rgb
 from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.synthesis.calibration.agreement import Verdict
+from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.events.noise_gate import gate_output
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.image_ops import upsample
@@ -19,6 +22,13 @@ _ERROR_SCALE = 0.1
 """The expected error, as a share of full scale, at which confidence is 1 / e."""
 _STILL_LOG_ERROR = -6.0
 """Where nothing has changed since the key-frame."""
+_HELD_LOG_ERROR = math.log(_ERROR_SCALE)
+"""Where the key-frame stands because the events are not of its scene."""
+
+# The network cannot know that its input is wrong, so these factors lower its confidence.
+_BLIND_CONFIDENCE = 0.2
+_FAULTY_KEYFRAME_CONFIDENCE = 0.3
+_DOUBTFUL_CONFIDENCE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +36,8 @@ class Estimate:
     image: Image
     """uint8 (H, W, 3)."""
     _keyframe: Keyframe
+    _check: KeyframeCheck
+    _is_doubtful: bool
     _log_error: Tensor
     """(H, W), as the event camera sees it."""
 
@@ -35,8 +47,14 @@ class Estimate:
 
     @property
     def confidence(self) -> Floats:
-        """For each pixel, exp(-expected error / 0.1), with the error as a share of full scale."""
+        """For each pixel, exp(-expected error / 0.1), and less where the key-frame or the events are faulty."""
         confidence = (-self._log_error.exp() / _ERROR_SCALE).exp().cpu().numpy()
+        blindness = cv2.resize(self._check.blindness, confidence.shape[::-1])
+        confidence *= 1 - (1 - _BLIND_CONFIDENCE) * blindness
+        if self._check.fault:
+            confidence *= _FAULTY_KEYFRAME_CONFIDENCE
+        elif self._is_doubtful:
+            confidence *= _DOUBTFUL_CONFIDENCE
         registered = self._keyframe.registered
         return registered.reprojector.to_frames(confidence) if registered else confidence
 
@@ -50,22 +68,29 @@ class Estimate:
 def decode(method: Method, step: StepResult) -> Estimate:
     keyframe = step.start.keyframe
     context = step.start.context
+    check = step.start.check
+    is_doubtful = not step.start.sensor.agreement.last_pair_fits
     height, width = keyframe.image.shape[:2]
     if step.output is None:
         image = as_rgb(keyframe.registered.full if keyframe.registered else keyframe.image).copy()
-        log_error = -torch.inf if step.t == keyframe.t else _STILL_LOG_ERROR
-        return Estimate(image, keyframe, torch.full((height, width), log_error))
+        return Estimate(image, keyframe, check, is_doubtful, torch.full((height, width), _keyframe_log_error(step)))
 
-    intensity, log_error_map = method.decode(context, step.output)
+    intensity, log_error = method.decode(context, step.output)
     flow = method.flow(step.output) if keyframe.registered else None
     if flow is not None:
         flow = upsample(flow, 4)
     if method.gated:
         age = (step.start.t - keyframe.t) // method.step_length
-        intensity, flow = gate_output(intensity, log_error_map, flow, context, step.activity, age)
+        intensity, flow = gate_output(intensity, log_error, flow, context, step.activity, age)
 
     image = np.ascontiguousarray(method.ops.to_rgb(intensity)[0, :height, :width].cpu().numpy())
     if keyframe.registered:
         planes = np.zeros((2, height, width), np.float32) if flow is None else flow[0, :, :height, :width].cpu().numpy()
         image = keyframe.registered.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))
-    return Estimate(image, keyframe, log_error_map[0, 0, :height, :width])
+    return Estimate(image, keyframe, check, is_doubtful, log_error[0, 0, :height, :width])
+
+
+def _keyframe_log_error(step: StepResult) -> float:
+    if step.t == step.start.keyframe.t:
+        return -math.inf
+    return _HELD_LOG_ERROR if step.verdict is Verdict.UNRELATED else _STILL_LOG_ERROR

@@ -1,9 +1,6 @@
 """One frame of output."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,27 +11,18 @@ from evcolor_ros.core.stream import Frame, as_rgb
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.synthesis.estimate import Estimate
 
-STALE = SECOND
+MAX_USEFUL_AGE = SECOND
 """A key-frame this old needs renewing however still the scene, as exposure and slow changes go unseen."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class OutputFrame:
-    """It is finished by whichever thread first asks for its picture."""
-
     t: Nanoseconds
     keyframe: Frame
+    estimate: Estimate
     tolerance: float
-    finish: Callable[[], Estimate]
     seconds: float
-    """How long it has taken to make."""
-
-    @cached_property
-    def estimate(self) -> Estimate:
-        start, estimate = time.perf_counter(), self.finish()
-        self.seconds += time.perf_counter() - start
-        self.finish = lambda: estimate  # Lets go of the event planes.
-        return estimate
+    """How long it took to make."""
 
     @property
     def frame(self) -> Frame:
@@ -42,10 +30,10 @@ class OutputFrame:
 
     @property
     def needs_keyframe(self) -> bool:
-        return self.estimate.expected_error > self.tolerance or self.t - self.keyframe.t >= STALE
+        return self.estimate.expected_error > self.tolerance or self.t - self.keyframe.t >= MAX_USEFUL_AGE
 
     def side_by_side(self, counts: NDArray[np.int32]) -> Frame:
         """The key-frame, the ON and OFF `counts`, and the result."""
         frame = self.frame
-        events = cv2.resize(draw_counts(counts), frame.size, interpolation=cv2.INTER_NEAREST).astype("u1", copy=False)
+        events = np.asarray(cv2.resize(draw_counts(counts), frame.size, interpolation=cv2.INTER_NEAREST), np.uint8)
         return Frame(self.t, np.hstack([as_rgb(self.keyframe.image), events, frame.image]), frame.frame_id)

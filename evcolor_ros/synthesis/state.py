@@ -8,6 +8,7 @@ from torch import Tensor
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.registration.reprojection import RegisteredKeyframe
+from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.events.activity import ActivityMask
 from evcolor_ros.synthesis.models.context import KeyframeContext
@@ -30,6 +31,7 @@ class State:
     keyframe: Keyframe
     recent_keyframes: tuple[Tensor, ...]
     """Those that the background is made of, oldest first: uint8 (1, C, H, W)."""
+    check: KeyframeCheck
     sensor: SensorModel
     context: KeyframeContext
     recurrent: Any

@@ -15,9 +15,10 @@ from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP
+from evcolor_ros.synthesis.keyframe_update import start_at_keyframe
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.state import Keyframe, State
-from evcolor_ros.synthesis.step import advance, next_commit, skip_empty_steps, start_at_keyframe
+from evcolor_ros.synthesis.step import advance, next_commit, skip_empty_steps
 
 REPLAY_WINDOW = SECOND // 2 + STEP
 """How far behind the newest data a key-frame may arrive, or a frame be asked for."""

@@ -1,26 +1,28 @@
-"""The two ways on from a state: to a new key-frame, or by a step through the events."""
+"""One step through the events, from a state to a frame's time or to the next commit."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evcolor_ros.core.stream import Floats, Image
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
+from evcolor_ros.synthesis.calibration.agreement import Verdict, judge_by_one_keyframe
 from evcolor_ros.synthesis.events.activity import ActivityMask
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.noise_gate import needs_suppression, suppress_noise
-from evcolor_ros.synthesis.events.representation import CUMULATIVE_BINS, NET_BIN, STEP_BINS, bin_edges
+from evcolor_ros.synthesis.events.representation import (
+    CUMULATIVE_BINS,
+    NET_BIN,
+    STEP_BINS,
+    bin_edges,
+    invert_polarity,
+)
 from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, KeyframeContext, median_background
-from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
-from evcolor_ros.synthesis.models.network import padded_shape
-from evcolor_ros.synthesis.state import Keyframe, State
+from evcolor_ros.synthesis.state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,44 +32,16 @@ class StepResult:
     start: State
     t: Nanoseconds
     activity: ActivityMask
+    verdict: Verdict = Verdict.AGREES
     output: Any = None
-    """The method's. None if nothing has changed since the key-frame."""
+    """The method's. None if the key-frame stands."""
     committed: State | None = None
     """The next state, if `t` is the time of a commit."""
 
 
-def to_tensor(image: Image, device: torch.device) -> Tensor:
-    """uint8 (1, C, H, W), padded to what the network takes."""
-    height, width = image.shape[:2]
-    rows, columns = padded_shape(height, width)
-    padded = cv2.copyMakeBorder(image, 0, rows - height, 0, columns - width, cv2.BORDER_REPLICATE)
-    return _batch_of_one(np.stack(cv2.split(padded)), device)
-
-
-def start_at_keyframe(method: Method, events: EventBuffer, previous: State | SensorModel, keyframe: Keyframe) -> State:
-    """`previous` is the last state before `keyframe` or, if there is none, what is known of the sensor."""
-    sensor = previous.sensor if isinstance(previous, State) else previous
-    levels = to_tensor(keyframe.image, sensor.fit.threshold.device)
-    intensity = to_intensity(levels)
-    recent_keyframes: tuple[Tensor, ...] = (levels,)
-    if isinstance(previous, State):
-        sensor = _calibrate(events, previous, keyframe.t, intensity)
-        if previous.recent_keyframes[-1].shape == levels.shape:
-            recent_keyframes = (*previous.recent_keyframes, levels)[-BACKGROUND_KEYFRAMES:]
-
-    background = to_intensity(median_background(recent_keyframes))
-    return State(
-        t=keyframe.t,
-        keyframe=keyframe,
-        recent_keyframes=recent_keyframes,
-        sensor=sensor,
-        context=KeyframeContext.of(intensity, background, sensor.contrast_threshold, sensor.fit.sensor_features),
-        recurrent=method.initial_state(intensity),
-        activity=ActivityMask.constant(events.padded_shape, 0 if method.gated else 1),
-    )
-
-
 def next_commit(method: Method, state: State) -> Nanoseconds:
+    if method.takes_short_steps:
+        return (state.t // method.step_length + 1) * method.step_length
     return state.t + method.step_length
 
 
@@ -83,7 +57,9 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
     cumulative_bins = event_bins[:CUMULATIVE_BINS].copy() if is_commit else None
 
     # Find where the scene has changed, and keep the noise elsewhere from the method.
-    activity = state.activity.updated(event_bins) if method.gated else state.activity
+    activity = state.activity
+    if method.gated:
+        activity = activity.updated(event_bins[STEP_BINS].sum(axis=0), event_bins[NET_BIN])
     is_suppressed = needs_suppression(activity, age, length)
     noise = state.noise
     if is_suppressed:
@@ -91,13 +67,17 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
     elif noise is not None:
         event_bins[:CUMULATIVE_BINS] -= noise
 
+    # Run the method, unless nothing has changed or the events are not of this scene.
+    verdict = _judge_events(method, state, event_bins, activity)
+    if verdict is Verdict.INVERTED:
+        invert_polarity(event_bins)
     output = None
-    if activity.since_keyframe.any():
+    if activity.since_keyframe.any() and verdict is not Verdict.UNRELATED:
         device = state.context.keyframe.device
         ages = torch.tensor([[age, length]], device=device)
-        output = method(state.context, _batch_of_one(event_bins, device), ages, state.recurrent)
+        output = method(state.context, batch_of_one(event_bins, device), ages, state.recurrent)
     if not is_commit:
-        return StepResult(state, t, activity, output)
+        return StepResult(state, t, activity, verdict, output)
 
     committed = replace(state, t=t, cumulative_bins=cumulative_bins)
     next_event = events.first_after(state.t)
@@ -106,7 +86,7 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
         saw_only_noise = is_suppressed and not activity.in_step.any()
         if output is not None and not saw_only_noise:
             committed = replace(committed, recurrent=output.state)
-    return StepResult(state, t, activity, output, committed)
+    return StepResult(state, t, activity, verdict, output, committed)
 
 
 def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> State:
@@ -129,16 +109,15 @@ def count_bins(events: EventBuffer, state: State, t: Nanoseconds) -> Floats:
     return events.count(edges, initial=state.cumulative_bins)
 
 
-def _calibrate(events: EventBuffer, previous: State, t: Nanoseconds, intensity: Tensor) -> SensorModel:
-    """Learn from the way between the previous key-frame and the new one, of time `t`."""
-    event_bins = count_bins(events, previous, t)
-    # Judged as one long step, so that it does not matter where the commits fell.
-    event_bins[STEP_BINS] = event_bins[NET_BIN] / 3
-    scene_changed = ActivityMask.constant(events.padded_shape, 0).updated(event_bins).in_step.any()
-    before = luma(previous.context.keyframe)
-    event_tensor = _batch_of_one(event_bins, intensity.device)
-    return previous.sensor.updated(before, luma(intensity), event_tensor, bool(scene_changed))
+def _judge_events(method: Method, state: State, event_bins: Floats, activity: ActivityMask) -> Verdict:
+    by_pairs = state.sensor.agreement.verdict
+    if by_pairs or not activity.since_keyframe.any():
+        return by_pairs or Verdict.AGREES
+    height, width = state.keyframe.image.shape[:2]
+    camera_moves = method.gated and bool(activity.since_keyframe.all())
+    threshold = float(state.sensor.fit.threshold)
+    return judge_by_one_keyframe(state.check, event_bins[:, :height, :width], threshold, camera_moves)
 
 
-def _batch_of_one(planes: NDArray[Any], device: torch.device) -> Tensor:
+def batch_of_one(planes: NDArray[Any], device: torch.device) -> Tensor:
     return torch.from_numpy(planes[None]).to(device)

@@ -21,6 +21,7 @@ from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.estimate import Estimate, decode
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import LOOK_BACK
+from evcolor_ros.synthesis.faults import FaultMonitor
 from evcolor_ros.synthesis.methods import load_method
 from evcolor_ros.synthesis.models.network import padded_shape
 from evcolor_ros.synthesis.settings import MAX_PIXELS, MIN_PIXELS, Backend, MethodName
@@ -70,6 +71,7 @@ class Synthesizer:
         blank = torch.zeros(1, 1, *self._events.padded_shape, device=torch_device)
         sensor = SensorModel.uncalibrated(blank, contrast or TYPICAL_THRESHOLD, self._binning**2)
         self._states = StateCache(self._method, self._events, sensor)
+        self._faults = FaultMonitor(self._events, *usable.shape[::-1])
         self._lock = threading.Lock()
 
     def render(self, t: Nanoseconds) -> Image:
@@ -87,6 +89,7 @@ class Synthesizer:
             step = advance(self._method, self._events, state, t)  # Bin the events since, and run G and R on them.
             if step.committed:
                 self._states.remember(step.committed)
+            self._faults.check(state, step.verdict, t)
             self._states.note_rendered(t)
             return step
 
@@ -102,11 +105,22 @@ class Synthesizer:
             image.dtype == np.uint8 and image.ndim >= 2 and image.shape[2:] in ((), (3,)),
             f"A key-frame must be uint8, HxW or HxWx3 RGB, not {image.dtype} of shape {image.shape}.",
         )
-        if not self._has_two_cameras:
-            require_one_camera((image.shape[1], image.shape[0]), (self.width, self.height))
+        self.require_keyframe_size((image.shape[1], image.shape[0]))
         registered = RegisteredKeyframe(self._reprojector, image) if self._reprojector else None
+        keyframe = Keyframe(t, registered.view if registered else image, registered)
         with self._lock, torch.inference_mode():
-            self._states.add_keyframe(Keyframe(t, registered.view if registered else image, registered))
+            self._states.add_keyframe(keyframe)
+            self._faults.add_keyframe(t, keyframe.image)
+
+    def require_keyframe_size(self, size: tuple[int, int]) -> None:
+        if self._reprojector is None or not self._has_two_cameras:
+            require_one_camera(size, (self.width, self.height))
+            return
+        width, height = self._reprojector.registration.frames.size
+        require(
+            size == (width, height),
+            f"The frames are {size[0]}x{size[1]}, but the registration is for {width}x{height}.",
+        )
 
     def add_events(self, events: Events) -> None:
         """Add events in any order. Those off the sensor or over half a second late are ignored."""
@@ -114,12 +128,17 @@ class Synthesizer:
             events = replace(events, x=events.x // self._binning, y=events.y // self._binning)
         with self._lock, torch.inference_mode():
             self._states.add_events(events)
+            self._faults.add_events(events)
 
     @torch.inference_mode()
     def sensor(self) -> SensorReport | None:
         """What the key-frames up to the last frame have shown of the sensor, once there were two."""
         sensor = self._states.sensor
-        return sensor.report() if sensor.keyframe_pairs else None
+        return sensor.report() if sensor.keyframe_pairs or sensor.agreement.verdict else None
+
+    def warnings(self) -> tuple[str, ...]:
+        """What seemed wrong with the streams at the last frame, each with its remedy. Each is also logged once."""
+        return self._faults.warnings
 
     def recent_events(self, t: Nanoseconds) -> NDArray[np.int32]:
         """The ON and OFF counts, HxWx2, of the 40 ms up to `t`. A sensor above `max_pixels` is binned."""
@@ -130,6 +149,7 @@ class Synthesizer:
         """Forget all images and events, as after a jump of the clock. What was learned of the sensor stays."""
         with self._lock, torch.inference_mode():
             self._states.reset()
+            self._faults.reset()
 
 
 def _binning(pixels: int, max_pixels: int) -> int:

@@ -1,14 +1,18 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.streams import EPOCH, MS, SECOND, events_at
 
 from evcolor_ros import Frame, InputError, Progress, Reset
-from evcolor_ros.synthesis.pipeline import Live, Pipeline
+from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.watchdog import Watchdog
 
-LIVE = Live(max_keyframe_age=2 * SECOND, is_behind=lambda: False)
+
+def live():
+    return Watchdog(max_keyframe_age=2 * SECOND, is_behind=lambda: False)
 
 
 def key(ms, base=0):
@@ -19,19 +23,19 @@ def quiet(start_ms, end_ms):
     return [Progress(ms * MS) for ms in range(start_ms, end_ms + 1, 10)]
 
 
-def shown(items, live=None, at=None, **settings):
+def shown(items, watchdog=None, at=None, **settings):
     """The time of each frame and of its key-frame, in ms."""
-    shots = Pipeline((16, 16), SynthesisSettings(**settings), live).run(items, at)
-    return [(shot.frame.t / MS, shot.keyframe.t / MS) for shot in shots]
+    outputs = Pipeline((16, 16), SynthesisSettings(**settings), watchdog).run(items, at)
+    return [(output.frame.t / MS, output.keyframe.t / MS) for output in outputs]
 
 
 def test_a_quiet_scene_yields_frames_at_the_multiples_of_the_period():
-    assert shown([key(30), *quiet(40, 160)], LIVE) == [(50, 30), (100, 30), (150, 30)]
+    assert shown([key(30), *quiet(40, 160)], live()) == [(50, 30), (100, 30), (150, 30)]
 
 
 def test_ticks_are_exact_at_todays_epoch():
-    shots = Pipeline((16, 16), SynthesisSettings(rate=30)).run([key(1, EPOCH), Progress(EPOCH + 100 * MS)])
-    assert [shot.frame.t - EPOCH for shot in shots] == [33_333_333, 66_666_666, 100_000_000]
+    outputs = Pipeline((16, 16), SynthesisSettings(rate=30)).run([key(1, EPOCH), Progress(EPOCH + 100 * MS)])
+    assert [output.frame.t - EPOCH for output in outputs] == [33_333_333, 66_666_666, 100_000_000]
 
 
 def test_thinning_withholds_frames_and_rate_zero_follows_them():
@@ -41,7 +45,7 @@ def test_thinning_withholds_frames_and_rate_zero_follows_them():
 
 def test_a_reset_starts_the_ticks_again():
     one_pass = [key(0), *quiet(0, 60), Reset()]
-    assert shown(one_pass * 2, LIVE) == [(0, 0), (50, 0)] * 2
+    assert shown(one_pass * 2, live()) == [(0, 0), (50, 0)] * 2
 
 
 def test_chosen_times_get_frames_even_past_the_last_event():
@@ -55,22 +59,22 @@ def test_a_chosen_time_before_any_keyframe_is_an_error():
 
 def test_live_output_stops_when_the_keyframe_is_too_old_and_resumes_with_the_next():
     items = [key(0), *quiet(0, 4490), key(4500), *quiet(4500, 5000)]
-    assert shown(items, LIVE, rate=1) == [(0, 0), (1000, 0), (2000, 0), (5000, 4500)]
+    assert shown(items, live(), rate=1) == [(0, 0), (1000, 0), (2000, 0), (5000, 4500)]
     assert len(shown(items, rate=1)) == 6
 
 
 def test_live_output_does_not_bridge_an_outage():
     items = [key(0), *quiet(0, 50), events_at([1000 * MS]), *quiet(1000, 1110), key(1110), *quiet(1120, 1150)]
-    assert shown(items, LIVE) == [(0, 0), (50, 0), (1150, 1110)]
+    assert shown(items, live()) == [(0, 0), (50, 0), (1150, 1110)]
 
 
 def test_keyframes_pass_through_under_their_own_stamps_when_only_events_stop():
-    assert shown([key(0), *quiet(0, 10), key(333), key(666)], LIVE) == [(0, 0), (333, 333), (666, 666)]
+    assert shown([key(0), *quiet(0, 10), key(333), key(666)], live()) == [(0, 0), (333, 333), (666, 666)]
 
 
 def test_frames_are_skipped_while_behind():
     behind = iter([False, True, True, False])
-    assert shown([key(0), *quiet(0, 150)], Live(0, lambda: next(behind))) == [(0, 0), (150, 0)]
+    assert shown([key(0), *quiet(0, 150)], Watchdog(0, lambda: next(behind))) == [(0, 0), (150, 0)]
 
 
 @pytest.mark.parametrize(("every", "warnings"), [(1, 1), (6, 0)])
@@ -78,3 +82,22 @@ def test_the_log_says_once_when_keyframes_outpace_the_output(caplog, every, warn
     with caplog.at_level(logging.WARNING):
         shown([key(ms) for ms in range(0, 500, 22)], keyframe_every=every)
     assert caplog.text.count("outpace") == warnings
+
+
+def test_a_frame_of_another_size_is_dropped_and_counted():
+    odd = Frame(0, np.zeros((8, 16), np.uint8))
+    items = [odd, key(50), *quiet(50, 90), replace(odd, t=100 * MS), *quiet(100, 150)]
+    pipeline = Pipeline((16, 16), SynthesisSettings(), live())
+    assert [output.t // MS for output in pipeline.run(items)] == [50, 100, 150]
+    assert pipeline.counts["frames of another size"] == 2
+
+
+def test_frames_that_all_have_another_size_ask_for_a_registration():
+    with pytest.raises(InputError, match="evcolor register"):
+        shown([Frame(ms * MS, np.zeros((8, 16), np.uint8)) for ms in (0, 50, 100)], live())
+
+
+def test_frames_that_outlast_the_events_get_a_warning(caplog):
+    with caplog.at_level(logging.WARNING):
+        shown([key(0), *quiet(0, 2000), key(4000)])
+    assert "run ahead of the events, which end at 2.0" in caplog.text

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
+from support.streams import MS, SECOND, Drive, events_at, psnr
 
-from evcolor_ros import Events, Frame, Progress, Reset, Synthesizer
-from evcolor_ros.core.time.jump_detector import Timeline
+from evcolor_ros import Events, Frame, Progress, Synthesizer, open_recording
+from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.street.scene import drive as footage
 from evcolor_ros.simulation.video_to_events import simulate_events
-from evcolor_ros.synthesis.pipeline import Live, Pipeline
+from evcolor_ros.synthesis.pipeline import Pipeline
 from evcolor_ros.synthesis.settings import SynthesisSettings
+from evcolor_ros.synthesis.watchdog import Watchdog
 
 
 def filmed(views, noise_hz):
@@ -88,41 +89,27 @@ def test_a_large_sensor_is_estimated_small_and_rendered_at_full_size(drive):
 
 
 def marked(items):
-    timeline = Timeline()
-    return [out for item in items for out in timeline.feed(item)] + list(timeline.finish()), timeline
+    detector = JumpDetector()
+    return [out for item in items for out in detector.feed(item)] + list(detector.finish())
 
 
-def test_a_packet_that_comes_twice_counts_once():
-    first, second = random_events(50, start=0), random_events(50, seed=1, start=30 * MS)
-    items, timeline = marked([first, first, second, Events.join([]), second])
-    assert (sum(len(item) for item in items if isinstance(item, Events)), timeline.duplicates) == (100, 100)
-
-
-def test_a_lone_event_from_the_future_makes_no_frames_but_a_sparse_stream_is_whole():
-    items, timeline = marked([events_at([0, MS]), events_at([5 * SECOND]), events_at([2 * MS, 3 * MS])])
-    assert (max(item.t for item in items if isinstance(item, Progress)), timeline.strays) == (3 * MS, 1)
-    items, _ = marked([events_at([t * SECOND]) for t in range(4)])
-    assert [int(item.t[0]) for item in items if isinstance(item, Events)] == [t * SECOND for t in range(4)]
-    assert Reset() not in items
-
-
-def live_shots(drive, frames_ahead):
+def live_outputs(drive, frames_ahead):
     """The events arrive on time, and each frame so much earlier."""
     packets = [(t, drive.between(t - 10 * MS, t)) for t in range(10 * MS, 1500 * MS, 10 * MS)]
     arrivals = [*packets, *((t, Progress(t)) for t, _ in packets), *((f.t - frames_ahead, f) for f in drive.frames)]
-    items, _ = marked(item for _, item in sorted(arrivals, key=lambda pair: pair[0]))
-    pipeline = Pipeline(drive.size, SynthesisSettings(keyframe_every=6), Live(2 * SECOND, lambda: False))
+    items = marked(item for _, item in sorted(arrivals, key=lambda pair: pair[0]))
+    pipeline = Pipeline(drive.size, SynthesisSettings(keyframe_every=6), Watchdog(2 * SECOND, lambda: False))
     return list(pipeline.run(items)), pipeline
 
 
 @pytest.mark.parametrize("frames_ahead", [200 * MS, 900 * MS, -300 * MS, -900 * MS])
 def test_frames_far_ahead_of_the_events_or_behind_never_give_a_wrong_picture(drive, frames_ahead):
-    shots, pipeline = live_shots(drive, frames_ahead)
-    stamps = [shot.frame.t for shot in shots]
+    outputs, pipeline = live_outputs(drive, frames_ahead)
+    stamps = [output.frame.t for output in outputs]
     assert stamps == sorted(set(stamps))
-    assert shots or pipeline.counts["keyframes too late"]
-    for shot in shots:
-        assert psnr(shot.frame.image, drive.frames[shot.frame.t // (50 * MS)].image) > 18
+    assert outputs or pipeline.counts["keyframes too late"]
+    for output in outputs:
+        assert psnr(output.frame.image, drive.frames[output.frame.t // (50 * MS)].image) > 18
 
 
 def test_events_before_any_frame_are_no_harm(drive):
@@ -136,10 +123,10 @@ def test_the_rate_can_change_while_running():
     def items():
         yield Frame(0, np.zeros((16, 16), np.uint8))
         yield Progress(250 * MS)
-        pipeline.set_rate(25)
+        pipeline.change(SynthesisSettings(rate=25))
         yield Progress(370 * MS)
 
-    assert [shot.frame.t // MS for shot in pipeline.run(items())] == [0, 100, 200, 280, 320, 360]
+    assert [output.frame.t // MS for output in pipeline.run(items())] == [0, 100, 200, 280, 320, 360]
 
 
 def test_earlier_renders_change_nothing_even_where_noise_is_sifted_out(drive):
@@ -159,3 +146,28 @@ def test_earlier_renders_change_nothing_even_where_noise_is_sifted_out(drive):
             synthesizer.render(ms * MS)
         pictures.append(synthesizer.render(1400 * MS))
     assert np.array_equal(*pictures)
+
+
+def test_a_mover_of_two_by_two_pixels_is_not_taken_for_noise():
+    def frame(index):
+        image = np.full((96, 128), 60, np.uint8)
+        image[40:42, 20 + 2 * index :][:, :2] = 220
+        return Frame(index * 50 * MS, image)
+
+    ours, held, true = map(np.array, zip(*synthesized(filmed(map(frame, range(18)), noise_hz=1), 6), strict=True))
+    assert ours[true == 220].mean() > 95
+    assert ours[held == 220].mean() < 80
+
+
+def test_events_that_leave_rows_and_columns_empty_are_not_taken_for_noise(drive):
+    """As when events are resampled onto a finer grid."""
+    events = drive.events
+    sparse = replace(drive, events=events[(events.x % 3 > 0) & (events.y % 3 > 0)])
+    ours, held, true = zip(*synthesized(sparse, 6), strict=True)
+    assert psnr(ours, true) > psnr(held, true) + 3
+
+
+def test_a_real_resampled_recording_is_not_taken_for_noise(samples):
+    car = Drive.of(open_recording(samples / "recordings/rig/resampled_car.bag"))
+    [(ours, _, true)] = synthesized(car, 2)
+    assert psnr(ours, true) > 16

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from evcolor_ros.core.units import MILLISECOND
+from evcolor_ros.synthesis.calibration.agreement import Agreement, Verdict
 from evcolor_ros.synthesis.calibration.pixels import HotPixels, PixelGains
 from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator, ThresholdFit
 from evcolor_ros.synthesis.events.representation import (
@@ -17,6 +18,7 @@ from evcolor_ros.synthesis.events.representation import (
     TOTAL_BIN,
 )
 
+_UNKNOWN = Agreement()
 _GAIN_RANGE = (0.5, 2.0)
 _REPORT_RIDGE_SCALE = 0.1
 """The network is better off with a cautious fit, and a report with an unbiased one."""
@@ -37,6 +39,9 @@ class SensorReport:
     """The last change of exposure, in stops."""
     gain_spread: float
     hot_pixels: int
+    correlation: float
+    """Of the events with the change between key-frames. Near 0 they are unrelated, and below it inverted."""
+    inverted_polarity: bool
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class SensorModel:
     pixels_per_bin: int
     """How many of the sensor's pixels are counted as one."""
     keyframe_pairs: int = 0
+    agreement: Agreement = _UNKNOWN
 
     @classmethod
     def uncalibrated(cls, like: Tensor, contrast_threshold: float, pixels_per_bin: int = 1) -> "SensorModel":
@@ -59,27 +65,16 @@ class SensorModel:
         fit = estimator.fit(prior_threshold)
         return cls(estimator, fit, HotPixels.empty(like), PixelGains.empty(like), prior_threshold, pixels_per_bin)
 
-    def updated(self, before: Tensor, after: Tensor, event_bins: Tensor, scene_changed: bool) -> "SensorModel":
-        """Learn from the lumas of two key-frames (1, 1, H, W), and the bins that lead from one to the other."""
-        hot_pixels = self.hot_pixels.updated(event_bins[:, TOTAL_BIN, None])
-        if not scene_changed:
-            # Noise alone would seem to show a threshold of zero.
-            return replace(self, hot_pixels=hot_pixels)
-
-        valid_mask = hot_pixels.valid_mask
-        estimator = self.estimator.merged(ThresholdEstimator.of_pair(before, after, event_bins, valid_mask))
+    def updated(self, before: Tensor, after: Tensor, event_bins: Tensor, activity: Tensor) -> "SensorModel":
+        """Fit the thresholds and gains to the lumas of two key-frames (1, 1, H, W), and the bins between them."""
+        valid_mask = self.hot_pixels.valid_mask
+        estimator = self.estimator.merged(ThresholdEstimator.of_pair(before, after, event_bins, valid_mask, activity))
         fit = estimator.fit(self.prior_threshold)
+
         weights = fit.threshold * fit.sensor_features[:, :REGRESSION_BINS]
         predicted = torch.tensordot(weights[0], event_bins[0, :REGRESSION_BINS], dims=1) * valid_mask[0, 0]
         gains = self.gains.updated(before[0, 0].log(), after[0, 0].log(), predicted)
-        return replace(
-            self,
-            estimator=estimator,
-            fit=fit,
-            hot_pixels=hot_pixels,
-            gains=gains,
-            keyframe_pairs=self.keyframe_pairs + 1,
-        )
+        return replace(self, estimator=estimator, fit=fit, gains=gains, keyframe_pairs=self.keyframe_pairs + 1)
 
     @property
     def contrast_threshold(self) -> Tensor:
@@ -102,4 +97,6 @@ class SensorModel:
             exposure_step=round(self.gains.exposure_change / math.log(2), 2),
             gain_spread=round(float(self.gains.pixel_gains.std()), 3),
             hot_pixels=int((self.hot_pixels.valid_mask == 0).sum()),
+            correlation=round(self.agreement.correlation or 0.0, 2),
+            inverted_polarity=self.agreement.verdict is Verdict.INVERTED,
         )

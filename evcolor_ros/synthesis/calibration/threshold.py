@@ -20,7 +20,7 @@ from evcolor_ros.synthesis.models.image_ops import CLIPPING_LEVEL, downsample
 TYPICAL_THRESHOLD = 0.2
 SENSOR_FEATURES = REGRESSION_BINS + 3
 
-_BLOCK = 4
+FIT_BLOCK = 4
 """Fitting on blocks of so many pixels a side averages out quantisation and slight misalignment."""
 _PAIRS_REMEMBERED = 5
 _MIN_POWER = 2e-4
@@ -68,15 +68,20 @@ class ThresholdEstimator:
         return cls(like.new_zeros(len(like), REGRESSION_BINS + 1, REGRESSION_BINS + 1))
 
     @classmethod
-    def of_pair(cls, before: Tensor, after: Tensor, event_bins: Tensor, valid_mask: Tensor) -> "ThresholdEstimator":
-        """From the lumas of two key-frames (B, 1, H, W), and the bins that lead from one to the other."""
-        events = downsample(event_bins[:, :REGRESSION_BINS] * valid_mask, _BLOCK)
-        log_change = downsample((after / before).log(), _BLOCK)
+    def of_pair(
+        cls, before: Tensor, after: Tensor, event_bins: Tensor, valid_mask: Tensor, activity: Tensor | float = 1.0
+    ) -> "ThresholdEstimator":
+        """From the lumas of two key-frames (B, 1, H, W), and the bins that lead from one to the other.
+
+        `activity` (B, 1, H / 4, W / 4) keeps out the places where the events are only noise.
+        """
+        events = downsample(event_bins[:, :REGRESSION_BINS] * valid_mask, FIT_BLOCK)
+        log_change = downsample((after / before).log(), FIT_BLOCK)
         samples = torch.cat([events, log_change], dim=1).flatten(2)
 
         # A bright block is less noisy and counts for more. One with a clipped pixel does not count.
-        is_unclipped = downsample((before.maximum(after) < CLIPPING_LEVEL).float(), _BLOCK) == 1
-        weight = (downsample(before + after, _BLOCK) * is_unclipped).flatten(2) + 1e-6
+        is_unclipped = downsample((before.maximum(after) < CLIPPING_LEVEL).float(), FIT_BLOCK) == 1
+        weight = (downsample(before + after, FIT_BLOCK) * is_unclipped * activity).flatten(2) + 1e-6
         weight = weight / weight.sum(2, keepdim=True)
 
         # Centring removes a change of exposure, which no event reports.

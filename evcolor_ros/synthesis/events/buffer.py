@@ -82,6 +82,13 @@ class EventBuffer:
         chunks = (chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > start and chunk.t[chunk.first] <= end)
         return [chunk.codes[slice(*chunk.index_after([start, end]))] for chunk in chunks]
 
+    def number_between(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> NDArray[np.intp]:
+        """How many events lie in each interval (start, end]."""
+        numbers = np.zeros(len(starts), np.intp)
+        for chunk in self._chunks:
+            numbers += chunk.index_after(ends) - chunk.index_after(starts)
+        return numbers
+
     def on_off_counts(self, start: Nanoseconds, end: Nanoseconds) -> NDArray[np.int32]:
         """(H, W, 2), of the interval (start, end]."""
         height, width = self._usable.shape

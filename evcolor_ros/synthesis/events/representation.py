@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from evcolor_ros.core.units import MILLISECOND
 
 STEP = 50 * MILLISECOND
-"""The network commits its recurrent state this often."""
+"""The network commits its recurrent state at each multiple of this."""
 
 
 class _From(IntEnum):
@@ -46,6 +46,7 @@ _OFFSETS = np.array(list(_BINS.values()))[..., 1] * MILLISECOND
 EVENT_BINS = len(_BINS)
 NET_BIN = 0
 TOTAL_BIN = 1
+BEFORE_KEYFRAME_BIN = 3
 AROUND_KEYFRAME_BINS = slice(2, 6)
 CUMULATIVE_BINS = 6
 """So many of the first bins start at a fixed time, and so can be carried forward as running sums."""
@@ -56,6 +57,12 @@ STEP_BINS = slice(9, 12)
 AROUND_KEYFRAME_LENGTHS = np.diff(_OFFSETS[AROUND_KEYFRAME_BINS]).ravel()
 LOOK_BACK = int(-_OFFSETS.min())
 """How far a bin can reach back from a key-frame or a frame."""
+
+
+def invert_polarity(event_bins: NDArray[np.float32]) -> None:
+    """Swap ON and OFF in (EVENT_BINS, H, W), in place."""
+    event_bins *= -1
+    event_bins[TOTAL_BIN] *= -1
 
 
 def bin_edges(keyframe_t: ArrayLike, step_start: ArrayLike, t: ArrayLike) -> NDArray[np.int64]:

@@ -64,6 +64,7 @@ class NetworkOutput(NamedTuple):
 
 
 class Network(Method):
+    takes_short_steps = True
     gated = True
 
     def __init__(self) -> None:

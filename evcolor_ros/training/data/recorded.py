@@ -17,12 +17,13 @@ from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import STEP, TOTAL_BIN
+from evcolor_ros.synthesis.keyframe_update import start_at_keyframe, to_tensor
 from evcolor_ros.synthesis.models.baselines import Hold
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES
 from evcolor_ros.synthesis.models.image_ops import to_intensity, to_uint8
 from evcolor_ros.synthesis.models.network import padded_shape
 from evcolor_ros.synthesis.state import Keyframe, State
-from evcolor_ros.synthesis.step import count_bins, start_at_keyframe, to_tensor
+from evcolor_ros.synthesis.step import count_bins
 from evcolor_ros.training.data.batch import (
     QUERIES,
     Sequences,
