@@ -16,8 +16,6 @@ from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.stepped_sensor import StepEvents, SteppedSensor
 
 _MICROSECOND = 1000
-_MAX_GAP_S = 60
-"""Noise events fill a gap between two pictures, so its length must be bounded."""
 
 
 def simulate_events(footage: Footage, settings: SimConfig) -> Iterator[Item]:
@@ -40,7 +38,6 @@ def simulate_events(footage: Footage, settings: SimConfig) -> Iterator[Item]:
             sensor = SteppedSensor(params, light, sensor_random)
         elif view.t > previous_t:
             seconds = (view.t - previous_t) / SECOND
-            require(seconds <= _MAX_GAP_S, f"it has a gap of over {_MAX_GAP_S} s between two pictures")
             yield _timed_events(sensor.advance(light, seconds), previous_t, view.t, timing_random)
         if isinstance(view, Frame):
             yield view
