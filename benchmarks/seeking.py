@@ -1,9 +1,8 @@
 """How long a 3 GB bag in MVSEC's layout takes to start, at its beginning and nine tenths in.
 
-Usage: seeking.py BAG. The bag is generated if it does not exist.
+Usage: seeking.py BAG. The bag is generated if it does not exist. Each time is the best of nine interleaved rounds.
 """
 
-import statistics
 import struct
 import sys
 import time
@@ -73,7 +72,7 @@ def main(path: Path) -> None:
     seconds = open_recording(path).duration / SECOND
     print(f"{path.stat().st_size / 1e9:.1f} GB, {seconds:.0f} s")
     rounds = [(seconds_to_start(path, 0), seconds_to_start(path, round(0.9 * seconds))) for _ in range(ROUNDS)]
-    at_zero, far_in = map(statistics.median, zip(*rounds, strict=True))
+    at_zero, far_in = map(min, zip(*rounds, strict=True))
     print(f"at zero {at_zero:.3f} s, nine tenths in {far_in:.3f} s: {far_in / at_zero:.2f}x")
 
 

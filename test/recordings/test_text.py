@@ -1,9 +1,13 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from support.streams import EPOCH, MS, Drive, random_events, rows
 
 from evcolor_ros import InputError, open_recording
+from evcolor_ros.recordings.readers.text_numbers import parse_rows
+from evcolor_ros.recordings.readers.text_table import is_number
 from evcolor_ros.recordings.readers.times import read_times
 
 EVENTS = random_events(2000, size=(240, 180), start=3 * MS)
@@ -89,6 +93,17 @@ def test_columns_in_doubt_are_not_guessed(tmp_path):
         open_recording(save(tmp_path, "", "{x},{y},1,{p},{us}\n"))
 
 
+@given(st.lists(st.text("0123456789+-.eE", min_size=1, max_size=24), min_size=1, max_size=20))
+@example(["1600000000.000264000", "2.390000000000000000e+02", "1e", "-", ".", "5.", "1e-7", "1e999", "1" * 24])
+def test_numbers_are_parsed_as_python_parses_them(fields):
+    for field in fields:
+        rows, _, bad_line = parse_rows(field, (True,))
+        if not is_number(field):
+            assert bad_line == 0
+        elif 1e-200 < abs(float(field)) < 1e200:
+            assert rows[0, 0] == pytest.approx(float(field), rel=4e-16, abs=0)
+
+
 def test_an_unclear_unit_is_asked_for(tmp_path):
     save(tmp_path, "", "{ns} {x} {y} {p}\n")
     with pytest.raises(InputError, match="--time-unit"):
@@ -112,7 +127,7 @@ def test_an_unclear_unit_is_asked_for(tmp_path):
         ("t,x,y,p\n0.1,,,\n0.2,1,2,0\n", "line 2"),
         ("t,x,y,p\nn/a,n/a,n/a,n/a\n0.2,1,2,0\n", "line 2"),
         ("100,1,,\n200,1,2,0\n", "events outside it"),
-        ("0.1 1 2 0\nnan 1 2 0\n", "not t x y polarity"),
+        ("0.1 1 2 0\nnan 1 2 0\n", "line 2"),
         ("7 0.1 1 2 0\n", "5 columns"),
         ("Dear diary\n", "no rows of 4 numbers"),
     ],

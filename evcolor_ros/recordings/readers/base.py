@@ -86,7 +86,7 @@ class Reader(ABC):
         """The messages of some of `other_topics` that are stamped from `start` to before `end`."""
         return iter(())
 
-    def read_blocks(self, path: Path, position: int, record: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+    def read_blocks(self, path: Path, position: int, record: np.dtype) -> Iterator[NDArray[Any]]:
         """The records of one size that fill a file from `position` on, a packet's worth at a time."""
         with path.open("rb") as file:
             file.seek(position)

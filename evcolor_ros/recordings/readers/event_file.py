@@ -199,15 +199,18 @@ def _follow_clock(items: Iterable[Events | Trigger]) -> Iterator[Events | Trigge
             (t,) = counter.unwrap(np.array([item.t])).tolist()
             yield Trigger(t, item.rising, item.channel)
             continue
-        stamps = counter.unwrap(item.t)
+        if not len(item):
+            continue
+        in_order = not np.any(item.t[1:] < item.t[:-1])
+        stamps = counter.unwrap(item.t, in_order)
         if stamps is not item.t:
             item = Events(stamps, item.x, item.y, item.polarity)
         start = 0
-        for index in find_resets(stamps, before=last_stamps):
+        # Among stamps in order, only the first can follow a reset.
+        for index in find_resets(stamps[:2] if in_order else stamps, before=last_stamps):
             if index > start:
                 yield item[start:index]
                 start = index
             yield Reset()
-        if len(item):
-            yield item[start:] if start else item
+        yield item[start:] if start else item
         last_stamps = np.concatenate([last_stamps, stamps[-2:]])[-2:]

@@ -4,6 +4,7 @@ NumPy can store pickled objects, which run code when they are loaded. Those are 
 """
 
 import json
+import math
 import zipfile
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -180,7 +181,7 @@ def _open_arrays(path: Path) -> dict[str, Array]:
     return {name.removesuffix(".npy"): _NpzArray(archive, name) for name in names}
 
 
-def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(file: IO[bytes], name: str) -> tuple[tuple[int, ...], bool, np.dtype]:
     """An array's shape, whether it is stored column by column, and its type."""
     require(
         file.read(6) == npy_format.MAGIC_PREFIX, f"{name} is not a NumPy array. It may be a pickle, which is refused"
@@ -201,12 +202,15 @@ class _NpyArray:
             self.shape, by_columns, self.dtype = _read_header(file, path.name)
             self._data_start = file.tell()
         self._order: Any = "F" if by_columns else "C"
-        needed = self._data_start + int(np.prod(self.shape)) * self.dtype.itemsize
+        needed = self._data_start + math.prod(self.shape) * self.dtype.itemsize
         require(path.stat().st_size >= needed, f"{path.name} is cut short")
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
+        if self._order == "C" and self.shape and isinstance(rows, slice):
+            with self._path.open("rb") as file:
+                return _read_rows(file, self._data_start, self.shape, self.dtype, rows)
         # A mapping that is kept would hold on to every page that was ever read.
         mapped = np.memmap(self._path, self.dtype, "r", self._data_start, self.shape, self._order)
         return np.array(mapped[rows])
@@ -227,10 +231,15 @@ class _NpzArray:
                 self._file.seek(0)
                 self._whole = npy_format.read_array(self._file, allow_pickle=False)
             return self._whole[rows]
-        start, stop, _ = rows.indices(self.shape[0])
-        row_bytes = int(np.prod(self.shape[1:])) * self.dtype.itemsize
-        position = self._data_start + start * row_bytes
-        while self._file.tell() != position:  # zipfile would hold many megabytes of what it skips.
-            self._file.seek(min(position, self._file.tell() + _SKIP_BYTES))
-        data = self._file.read((stop - start) * row_bytes)
-        return np.frombuffer(data, self.dtype).reshape(stop - start, *self.shape[1:])
+        return _read_rows(self._file, self._data_start, self.shape, self.dtype, rows)
+
+
+def _read_rows(file: IO[bytes], data_start: int, shape: tuple[int, ...], dtype: np.dtype, rows: slice) -> NDArray[Any]:
+    start, stop, _ = rows.indices(shape[0])
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    position = data_start + start * row_bytes
+    if isinstance(file, zipfile.ZipExtFile):  # It would hold many megabytes of what it skips.
+        for step in range(file.tell() if file.tell() <= position else 0, position, _SKIP_BYTES):
+            file.seek(step)
+    file.seek(position)
+    return np.frombuffer(file.read((stop - start) * row_bytes), dtype).reshape(stop - start, *shape[1:])

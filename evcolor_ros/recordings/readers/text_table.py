@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError
 from evcolor_ros.recordings.readers.files import File, has_suffix
+from evcolor_ros.recordings.readers.text_numbers import NO_BAD_LINE, SEPARATORS, parse_rows
 
 _BLOCK_CHARACTERS = 2**20
 _MAX_LINE_CHARACTERS = 1000
 _MAX_HEADING_LINES = 100
 _SAMPLE_ROWS = 50
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SEPARATORS_TO_SPACES = str.maketrans(",;|\"'\u2212", "     -")
+_SEPARATORS_TO_SPACES = str.maketrans(SEPARATORS, " " * len(SEPARATORS))
 # What a spreadsheet writes for a cell that it cannot show. These begin like a comment, but are data.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z][A-Z/0]+[!?]|#+(?=[\"']?[,;\t]))")
 _TWO_WHOLE_NUMBERS = re.compile(r"""["']?\d+[\s,;|"']+\d+[\s,;|"']*""")  # A sensor's width and height.
@@ -77,11 +78,15 @@ class TextTable:
             decimal_comma = self._decimal_comma
             for text in iter(lambda: file.read(_BLOCK_CHARACTERS) + file.readline(_MAX_LINE_CHARACTERS), ""):
                 # "0;5;7;1" does not tell, so keep looking.
-                decimal_comma |= _has_decimal_comma(text.partition("\n")[0], self.columns)
-                lines = _spaced(text, decimal_comma).split("\n")
-                if any(line.partition("#")[0].strip() for line in lines):
-                    yield self._parse(lines, line_number)
-                line_number += len(lines) - 1
+                decimal_comma |= _has_decimal_comma(text[:_MAX_LINE_CHARACTERS].partition("\n")[0], self.columns)
+                rows, line_count, bad_line = parse_rows(_with_plain_numbers(text, decimal_comma), self._is_numeric)
+                if bad_line != NO_BAD_LINE:
+                    line = text.split("\n")[bad_line].strip()
+                    cause = f"is not {sum(self._is_numeric)} numbers: {line[:60]!r}"
+                    raise InputError(f"line {line_number + bad_line} of {self._file.name} {cause}")
+                if len(rows):
+                    yield rows
+                line_number += line_count
 
     def _is_damaged_row(self, line: str) -> bool:
         """Whether a line above the first whole row is a row with unreadable cells, and no title or header."""
@@ -94,31 +99,6 @@ class TextTable:
         has_numbers = sum(map(is_number, cells)) >= (1 if is_delimited else 2)
         return len(cells) == self.columns and (has_numbers or all(map(_MISSING_VALUE.fullmatch, cells)))
 
-    def _parse(self, lines: list[str], first_line_number: int) -> NDArray[np.float64]:
-        try:
-            if all(self._is_numeric):
-                rows = np.loadtxt(lines, ndmin=2)
-                return rows.reshape(len(rows), self.columns)
-            record = np.dtype([("", "f8" if is_numeric else "U1") for is_numeric in self._is_numeric])
-            records = np.loadtxt(lines, record, ndmin=1)
-        except ValueError as error:
-            for number, line in enumerate(lines, first_line_number):
-                fields = line.partition("#")[0].split()
-                if fields and not self._is_whole_row(fields):
-                    cause = f"is not {sum(self._is_numeric)} numbers: {' '.join(fields)[:60]!r}"
-                    raise InputError(f"line {number} of {self._file.name} {cause}") from error
-            raise InputError(f"{self._file.name} is not a table of numbers: {error}") from error
-
-        rows = np.full((len(records), self.columns), np.nan)
-        for index in np.flatnonzero(self._is_numeric):
-            rows[:, index] = records[f"f{index}"]
-        return rows
-
-    def _is_whole_row(self, fields: list[str]) -> bool:
-        if len(fields) != self.columns:
-            return False
-        return all(is_number(field) for field, is_numeric in zip(fields, self._is_numeric, strict=True) if is_numeric)
-
 
 def _has_decimal_comma(line: str, count: int) -> bool:
     """Whether the line has `count` fields or more without its commas having to separate any."""
@@ -127,11 +107,15 @@ def _has_decimal_comma(line: str, count: int) -> bool:
 
 
 def _spaced(text: str, decimal_comma: bool) -> str:
-    """The text with spaces between its fields, and its numbers as Python writes them."""
+    return _with_plain_numbers(text, decimal_comma).translate(_SEPARATORS_TO_SPACES)
+
+
+def _with_plain_numbers(text: str, decimal_comma: bool) -> str:
+    """The text with its numbers as Python writes them."""
     if "#" in text:
         text = _SPREADSHEET_ERROR.sub(lambda error: error[0].replace("#", "?"), text)
     if "T" in text or "F" in text:
         text = text.replace("True", "1").replace("TRUE", "1").replace("False", "0").replace("FALSE", "0")
     if decimal_comma:
         text = text.replace('","', " ").replace(",", ".")
-    return text.translate(_SEPARATORS_TO_SPACES)
+    return text.replace("\N{MINUS SIGN}", "-")

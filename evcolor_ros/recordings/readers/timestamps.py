@@ -96,13 +96,14 @@ class CounterUnwrapper:
         self._previous = previous
         self._offset = 0
 
-    def unwrap(self, t: Stamps) -> Stamps:
-        """`t` continues the stamps of the last call."""
+    def unwrap(self, t: Stamps, in_order: bool = False) -> Stamps:
+        """`t` continues the stamps of the last call. Knowing that it is `in_order` saves two passes over it."""
         if not len(t):
             return t
         previous = int(t[0]) if self._previous is None else self._previous
         self._previous = int(t[-1])
-        if max(t.max(), previous) - min(t.min(), previous) < min(_COUNTER_PERIODS) - MAX_GAP:
+        lowest, highest = (t[0], t[-1]) if in_order else (t.min(), t.max())
+        if max(highest, previous) - min(lowest, previous) < min(_COUNTER_PERIODS) - MAX_GAP:
             return t + self._offset if self._offset else t
 
         steps = np.diff(t, prepend=previous)
@@ -120,9 +121,6 @@ def find_resets(t: Stamps, before: Stamps) -> list[int]:
 
     Two stamps on each side must agree, because a single one may be a stray.
     """
-    joined_at_start = len(before) and len(t) and t[0] < before.max()
-    if not joined_at_start and not np.any(t[1:] < t[:-1]):
-        return []
     stamps = np.concatenate([before, t])
     later = np.maximum(stamps[2:-1], stamps[3:])
     earlier = np.minimum(stamps[:-3], stamps[1:-2])
