@@ -1,6 +1,6 @@
 """How long a 3 GB bag in MVSEC's layout takes to start, at its beginning and nine tenths in.
 
-Usage: seeking.py BAG. The bag is generated if it does not exist. Each time is the best of nine interleaved rounds.
+Usage: seeking.py BAG. The bag is generated if it does not exist. Each time is CPU time, the best of nine interleaved rounds.
 """
 
 import struct
@@ -57,13 +57,13 @@ def one_second(drive: Drive, start: int) -> list[tuple[int, str, bytes]]:
 
 def seconds_to_start(path: Path, start_offset: float) -> float:
     """Until both cameras have given a frame, and the IMU a message."""
-    began = time.perf_counter()
+    began = time.process_time()
     left = open_recording(path, start_offset=start_offset)
     for camera in (left, left.right_camera()):
         frame = next(item for item in camera if isinstance(item, Frame))
         assert 0 <= frame.t - EPOCH - start_offset * SECOND < SECOND // 10
     next(left.other_messages(stereo=True))
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def main(path: Path) -> None:

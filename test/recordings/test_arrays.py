@@ -58,6 +58,22 @@ def test_16_bit_frames_keep_their_brightness_at_a_depth_that_can_be_set(tmp_path
     assert np.array_equal(Drive.of(open_recording(path, bit_depth=13)).frames[0].image, RAMP // 2)
 
 
+def test_a_folder_with_a_stereo_pair_opens_its_left_camera_with_the_frames(tmp_path):
+    formats.dsec_events(tmp_path / "loop-events_left.h5", DRIVE.events)
+    formats.dsec_events(tmp_path / "loop-events_right.h5", DRIVE.events[::2])
+    formats.save_pictures(tmp_path / "left_images", DRIVE)
+    formats.save_lines(tmp_path / "left_images/image_timestamps_left.txt", formats.frame_microseconds(DRIVE))
+    left = open_recording(tmp_path)
+    assert (len(Drive.of(left).events), len(Drive.of(left).frames)) == (3000, 4)
+    assert Drive.of(left.right_camera()).frames == []
+
+
+def test_other_arrays_do_not_make_footage_a_recording(tmp_path):
+    formats.save_pictures(tmp_path, DRIVE)
+    np.save(tmp_path / "poses.npy", np.zeros((4, 7)))
+    assert open_recording(tmp_path).reader.simulated
+
+
 def test_m3ed_gives_its_lens(tmp_path):
     assert open_recording(formats.m3ed(tmp_path, DRIVE)).reader.intrinsics.k[:6] == (300, 0, 170, 0, 301, 130)
 

@@ -4,13 +4,14 @@ To add a format, write a module with `open_reader(path, options) -> Reader` and 
 its reader from `EventFileReader` if the format stores no frames among its events, and from `Reader` if it does.
 """
 
+import re
 from importlib import import_module
 from pathlib import Path
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.event_file import with_given_frames
-from evcolor_ros.recordings.readers.files import VIDEO_SUFFIXES, files_in, has_suffix
+from evcolor_ros.recordings.readers.files import VIDEO_SUFFIXES, files_in, has_suffix, without_right_cameras
 from evcolor_ros.recordings.settings import ReaderOptions
 from evcolor_ros.simulation.settings import SimConfig
 
@@ -44,6 +45,7 @@ SUFFIXES = {
 _BAG_SUFFIXES = tuple(suffix for suffix, module in SUFFIXES.items() if module == "rosbag")
 _TEXT_SUFFIXES = tuple(suffix for suffix, module in SUFFIXES.items() if module == "text")
 _ARRAY_FOLDERS = ("events", "events_aligned")  # Time Lens and its datasets.
+_EVENT_ARRAY_NAME = re.compile(r"(?i)event.*|xs?|xy|.*\d")  # Other arrays, such as poses, may lie beside footage.
 _DSEC_EVENTS = "events/left/events.h5"
 
 
@@ -86,12 +88,14 @@ def _identify_folder(folder: Path) -> tuple[str | None, Path]:
 
     if files_in(folder, *_BAG_SUFFIXES):
         return "rosbag", folder
-    for arrays in (*(folder / name for name in _ARRAY_FOLDERS), folder):
-        if arrays.is_dir() and files_in(arrays, ".npy", ".npz"):
-            return "numpy_files", arrays
+    for subfolder in (folder / name for name in _ARRAY_FOLDERS):
+        if subfolder.is_dir() and files_in(subfolder, ".npy", ".npz"):
+            return "numpy_files", subfolder
+    if any(_EVENT_ARRAY_NAME.fullmatch(file.stem) for file in files_in(folder, ".npy", ".npz")):
+        return "numpy_files", folder
 
     # Text files may be lists of times or notes, but any other format holds events.
-    binary_files = [file for file in event_files if not has_suffix(file, *_TEXT_SUFFIXES)]
+    binary_files = without_right_cameras([file for file in event_files if not has_suffix(file, *_TEXT_SUFFIXES)])
     if len(binary_files) > 1:
         names = ", ".join(file.name for file in binary_files[:4])
         raise InputError(f"it holds {len(binary_files)} event files, such as {names}. Name one of them")

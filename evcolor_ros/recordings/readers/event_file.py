@@ -14,7 +14,7 @@ from evcolor_ros.core.stream import Events, Frame, Item, Reset, Trigger, format_
 from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, earlier_start
-from evcolor_ros.recordings.readers.files import files_in
+from evcolor_ros.recordings.readers.files import files_in, without_right_cameras
 from evcolor_ros.recordings.readers.frame_list import FrameList, frames_in, given_frames
 from evcolor_ros.recordings.readers.sensor_size import Size, infer_size
 from evcolor_ros.recordings.readers.timestamps import (
@@ -156,7 +156,7 @@ def frames_for(path: Path, options: ReaderOptions) -> FrameList | None:
     """The frames that the user names, or else those that lie beside an event file and can only be its own."""
     if options.frames is not None:
         return given_frames(options.frames, options.frame_times)
-    is_alone = len(files_in(path.parent, path.suffix.lower())) == 1
+    is_alone = without_right_cameras(files_in(path.parent, path.suffix.lower())) == [path]
     return frames_in(path.parent) if is_alone or path.name.lower().startswith("events.") else None
 
 

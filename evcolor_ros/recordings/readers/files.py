@@ -36,6 +36,12 @@ def on_the_right(name: str) -> str:
     return re.sub(r"(?<![a-z])left(?![a-z])", "right", name)
 
 
+def without_right_cameras(files: list[Path]) -> list[Path]:
+    """Of a stereo pair of files, only the left one."""
+    right_names = {on_the_right(file.name) for file in files if on_the_right(file.name) != file.name}
+    return [file for file in files if file.name not in right_names]
+
+
 def read_header(file: IO[bytes], marker: bytes, last_lines: tuple[str, ...]) -> list[str]:
     """The lines that begin with `marker`, without it. `file` is left at the first byte of data.
 

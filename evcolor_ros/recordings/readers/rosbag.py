@@ -118,6 +118,8 @@ class BagReader(Reader):
     def _choose_topics(self) -> Topics:
         options = self._options
         events = choose_events(self.bag.topics, options.events_topic, self._holds_events)
+        if options.frames is not None:
+            return Topics(events, None)
         try:
             keyframes = choose_keyframes(self.bag.topics, events, options.keyframes_topic, options.other_camera)
         except MissingTopic as missing:

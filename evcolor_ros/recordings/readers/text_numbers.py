@@ -1,4 +1,4 @@
-"""Lines of text to numbers. This is where a text file's reading time goes: `numpy.loadtxt` takes three times as long."""
+"""Lines of text to numbers. A text file's reading time goes here, and `numpy.loadtxt` is several times slower."""
 
 from typing import NamedTuple
 
