@@ -1,6 +1,7 @@
 """How long a 3 GB bag in MVSEC's layout takes to start, at its beginning and nine tenths in.
 
-Usage: seeking.py BAG. The bag is generated if it does not exist. Each time is CPU time, the best of nine interleaved rounds.
+Usage: seeking.py BAG. The bag is generated if it does not exist.
+Each figure is CPU time, from the best of nine interleaved rounds.
 """
 
 import struct

@@ -115,6 +115,14 @@ def test_what_cannot_be_read_is_named(tmp_path, name, content, cause):
         open_recording(tmp_path / name)
 
 
+def test_damage_that_makes_the_aedat4_library_panic_is_an_ordinary_error(tmp_path):
+    pytest.importorskip("aedat")
+    header = struct.pack("<I", 0x7FFFFFF0) + bytes(12)  # Its table lies far beyond its end.
+    (tmp_path / "a.aedat4").write_bytes(b"#!AER-DAT4.0\r\n" + struct.pack("<I", len(header)) + header)
+    with pytest.raises(InputError, match="damaged"):
+        open_recording(tmp_path / "a.aedat4")
+
+
 def test_pictures_may_be_named_by_their_times(tmp_path):
     frames = [Frame(SECOND + index * 10 * MS, np.zeros((260, 346), np.uint8)) for index in range(3)]
     drive = Drive((346, 260), random_events(100, start=SECOND), [])

@@ -1,6 +1,7 @@
 """iniVation's AEDAT4 files."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,8 @@ class Aedat4Reader(Reader):
         """`camera` is 0, or 1 for the second of a stereo file."""
         self._path = path
         self._options = options
-        streams = aedat.Decoder(path).id_to_stream()
+        with _panics_as_errors():
+            streams = aedat.Decoder(path).id_to_stream()
         numbers_by_kind: dict[str, list[int]] = {}
         for number in sorted(streams):
             numbers_by_kind.setdefault(streams[number]["type"], []).append(number)
@@ -82,12 +84,24 @@ class Aedat4Reader(Reader):
     def _packets(self) -> Iterator[tuple[str, Any]]:
         packets_read = 0
         try:
-            for packet in aedat.Decoder(self._path):
-                packets_read += 1
-                kind = self._kinds.get(packet["stream_id"])
-                if kind is not None:
-                    yield kind, packet[kind]
+            with _panics_as_errors():
+                for packet in aedat.Decoder(self._path):
+                    packets_read += 1
+                    kind = self._kinds.get(packet["stream_id"])
+                    if kind is not None:
+                        yield kind, packet[kind]
         except RuntimeError:
             if not packets_read:
                 raise
             self.note_damage(self._path.name, f"after {packets_read} packets")
+
+
+@contextmanager
+def _panics_as_errors() -> Iterator[None]:
+    """On some damage the Rust library panics. That arrives as no `Exception`, and its class cannot be imported."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":
+            raise RuntimeError("it is damaged") from error
+        raise
