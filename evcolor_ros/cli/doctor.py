@@ -1,3 +1,5 @@
+"""`evcolor doctor`. Each check returns what it found, or raises what is wrong."""
+
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +10,7 @@ from evcolor_ros.core.errors import InputError, explain_missing, require
 from evcolor_ros.devices.light.settings import LightName, LightSettings
 
 _ROS_MODULES = ("rclpy", "diagnostic_msgs", "rosgraph_msgs", "sensor_msgs", "std_msgs", "std_srvs")
+_SPEED_MARGIN = 1.2  # A graph spends time on messages too.
 
 
 class _Absent(Exception):
@@ -23,12 +26,12 @@ def doctor(*, port: str | None = None, light: LightName = "arduino", rate: float
         rate: The frames per second that synthesis should reach at 346x260.
     """
     checks: dict[str, Callable[[], str]] = {
-        "ROS": _ros,
-        "launch": _launch,
-        "USB": _usb,
-        "camera": _camera,
-        "light": partial(_light, port, light),
-        "speed": partial(_speed, rate),
+        "ROS": _check_ros,
+        "launch": _check_launch,
+        "USB": _check_usb,
+        "camera": _check_camera,
+        "light": partial(_check_light, port, light),
+        "speed": partial(_check_speed, rate),
     }
     failed = False
     for name, check in checks.items():
@@ -39,18 +42,19 @@ def doctor(*, port: str | None = None, light: LightName = "arduino", rate: float
         except ModuleNotFoundError as error:
             verdict, text = "absent", explain_missing(error)
         except (InputError, ImportError) as error:
-            verdict, text, failed = "FAILED", str(error), True
+            verdict, text = "FAILED", str(error)
+            failed = True
         print(f"{name:7}{verdict:8}{text}", flush=True)
     if failed:
         sys.exit(1)
 
 
-def _ros() -> str:
-    rclpy, *_ = [import_module(name) for name in _ROS_MODULES]
-    return f"rclpy is at {rclpy.__path__[0]}."
+def _check_ros() -> str:
+    modules = {name: import_module(name) for name in _ROS_MODULES}
+    return f"rclpy is at {modules['rclpy'].__path__[0]}."
 
 
-def _launch() -> str:
+def _check_launch() -> str:
     try:
         import_module("launch_ros.actions")
     except ModuleNotFoundError as error:
@@ -58,23 +62,25 @@ def _launch() -> str:
     return "`ros2 launch` can start the graphs."
 
 
-def _usb() -> str:
+def _check_usb() -> str:
     from evcolor_ros.devices.camera.connection import lacking_permission
 
-    why = lacking_permission()
-    require(not why, f"{why}")
-    return "No attached camera is closed to this user."
+    advice = lacking_permission()
+    if advice is not None:
+        raise InputError(advice)
+    return "No attached camera lacks permission."
 
 
-def _camera() -> str:
+def _check_camera() -> str:
     from evcolor_ros.devices.camera.connection import attached_serials
 
-    if not (serials := attached_serials()):
+    serials = attached_serials()
+    if not serials:
         raise _Absent("No iniVation camera is attached. For another make, start its driver and use source:=topics.")
     return f"Attached: {', '.join(serials)}."
 
 
-def _light(port: str | None, name: LightName) -> str:
+def _check_light(port: str | None, name: LightName) -> str:
     from serial.tools.list_ports import comports
 
     from evcolor_ros.devices.light.base import open_light
@@ -91,19 +97,24 @@ def _light(port: str | None, name: LightName) -> str:
     return f"Our firmware answers on {port}." if name == "arduino" else f"{port} opens. Such a light need not answer."
 
 
-def _speed(rate: float) -> str:
+def _check_speed(rate: float) -> str:
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.simulation.settings import SimConfig
     from evcolor_ros.synthesis.pipeline import Pipeline
     from evcolor_ros.synthesis.settings import SynthesisSettings
     from evcolor_ros.synthesis.warm_up import warm_up
 
-    settings = SynthesisSettings(rate=0.95 * rate, keyframe_every=6)  # Off the network's own steps, as in real use.
-    drive = open_recording("sim", simulation=SimConfig(1.0))
+    # A little below the rate, so that the frames fall between the key-frames' times, as they do with a real camera.
+    settings = SynthesisSettings(rate=0.95 * rate, keyframe_every=6)
+    drive = open_recording("sim", simulation=SimConfig(seconds=1.0))
     items = list(drive)
     warm_up(settings)
-    pipeline, start = Pipeline(drive.size, settings), time.perf_counter()
-    reached = len([shot.frame for shot in pipeline.run(items)]) / (time.perf_counter() - start)
+    pipeline = Pipeline(drive.size, settings)
+    start = time.perf_counter()
+    frames = [output.frame for output in pipeline.run(items)]
+    reached = len(frames) / (time.perf_counter() - start)
     found = f"Synthesis can make {reached:.0f} frames a second at 346x260"
-    require(reached >= 1.2 * rate, f"{found}, too few for {rate:g} Hz. Lower rate or max_pixels, or free a core.")
+    require(
+        reached >= _SPEED_MARGIN * rate, f"{found}, too few for {rate:g} Hz. Lower rate or max_pixels, or free a core."
+    )
     return f"{found}."

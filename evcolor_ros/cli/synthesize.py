@@ -1,3 +1,5 @@
+"""`evcolor synthesize`."""
+
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -32,11 +34,13 @@ def synthesize(
         format: What to write for each of several recordings.
         overwrite: Replace an existing output.
     """
-    job = partial(_one, synthesis=synthesis, reading=reading, at=at, side_by_side=side_by_side, overwrite=overwrite)
+    job = partial(
+        _synthesize_one, synthesis=synthesis, reading=reading, at=at, side_by_side=side_by_side, overwrite=overwrite
+    )
     run_batch(job, recordings, out, "" if format == "png" else f".{format}", batch, overwrite)
 
 
-def _one(
+def _synthesize_one(
     recording: Path,
     out: Path,
     *,
@@ -60,9 +64,12 @@ def _one(
         from evcolor_ros.synthesis.pipeline import Pipeline  # Last, so that bad input need not wait for torch.
 
         pipeline = Pipeline(source.size, synthesis)
-        shots = pipeline.run(with_progress(in_bursts(source), source.duration), times)
-        events = pipeline.synthesizer.recent_events
-        for frame in in_bursts(shot.side_by_side(events(shot.t)) if side_by_side else shot.frame for shot in shots):
+        outputs = pipeline.run(with_progress(in_bursts(source), source.duration), times)
+        if side_by_side:
+            frames = (output.side_by_side(pipeline.synthesizer.recent_events(output.t)) for output in outputs)
+        else:
+            frames = (output.frame for output in outputs)
+        for frame in in_bursts(frames):
             write(frame)
         require(pipeline.counts["frames"], f"{recording} ends before the first frame is due. Raise --rate.")
     return f"Wrote {pipeline.counts['frames']} frames to {out}"
