@@ -8,12 +8,12 @@ import math
 from typing import Any
 
 import cv2
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.resample import pixel_grid, sample
+from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Floats, Image, as_rgb
 from evcolor_ros.registration.registration import Registration
 
@@ -101,7 +101,7 @@ def _likeness(a: Image, b: Image) -> Floats:
     return np.asarray(1 / np.square(cv2.blur(difference * difference, (3, 3)) + 4), np.float32)
 
 
-@numba.njit("u1[:, :, ::1](u1[:, :, :], u1[:, :, :], f4[:, :], f4[:, :], f4[:, :, :])", cache=True, nogil=True)
+@kernel(signature="u1[:, :, ::1](u1[:, :, :], u1[:, :, :], f4[:, :], f4[:, :], f4[:, :, :])")
 def _blend(held: Image, moved: Image, moving: Floats, new: Floats, added: Floats) -> Image:
     """The blend of two RGB pictures, less the share that is `new`, plus `added`."""
     out, one, packed = np.empty(held.shape, np.uint8), np.float32(1), np.ascontiguousarray
