@@ -10,6 +10,7 @@ from evcolor_ros.synthesis.events.representation import NET_BIN, STEP
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity, upsample, warp
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
+from evcolor_ros.training.data import random_camera
 from evcolor_ros.training.data.assets import gather_assets
 from evcolor_ros.training.data.clips import Clip, gather_split
 from evcolor_ros.training.data.recorded import recorded_episodes
@@ -65,11 +66,12 @@ def test_the_true_flow_leads_back_to_the_keyframe(episodes, axis):
     assert warped_error < 0.7 * held_error
 
 
-def test_an_ideal_cameras_events_add_up_to_its_frames(episodes):
-    ideal = episodes.is_ideal > 0
-    keyframe = luma(to_intensity(episodes.keyframe[ideal]))
-    truth = luma(episodes.truth[ideal, -1].float())
-    integrated = keyframe * (episodes.contrast_threshold[ideal] * episodes.event_bins[ideal, -1, NET_BIN, None]).exp()
+def test_an_ideal_cameras_events_add_up_to_its_frames(monkeypatch):
+    monkeypatch.setattr(random_camera, "_IDEAL_SHARE", 1.0)
+    episodes = simulate_episodes(gather_assets([], 4, 0, torch.device("cpu")), count=4, size=32, seed=0)
+    keyframe = luma(to_intensity(episodes.keyframe))
+    truth = luma(episodes.truth[:, -1].float())
+    integrated = keyframe * (episodes.contrast_threshold * episodes.event_bins[:, -1, NET_BIN, None]).exp()
     unclipped = keyframe.maximum(truth) < 0.7
     assert (integrated - truth)[unclipped].abs().mean() < 0.25 * (keyframe - truth)[unclipped].abs().mean()
 

@@ -44,8 +44,6 @@ class Sequences(NamedTuple):
     """(B, SENSOR_FEATURES)"""
     noise_variance: Tensor
     """Of the frames, (B,)."""
-    is_ideal: Tensor
-    """(B,): 1 where the events add up to the frames' log differences, else 0."""
     event_bins: Tensor
     """int16 (B, Q, EVENT_BINS, H, W)."""
     ages: Tensor

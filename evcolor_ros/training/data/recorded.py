@@ -89,7 +89,6 @@ def _whole_episode(clip: Clip, index: int, random: Generator) -> Sequences:
         contrast_threshold=state.context.contrast_threshold,
         sensor_features=state.context.sensor_features,
         noise_variance=torch.tensor([_NOISE_VARIANCE]),
-        is_ideal=torch.zeros(1),
         event_bins=torch.from_numpy(np.stack(event_bins))[None].short(),
         ages=ages_in_steps(times, starts)[None],
         commits=torch.from_numpy(np.isin(times, commits))[None],

@@ -38,6 +38,8 @@ def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Seque
     # A stream's first key-frames have little or no past, and the very first may have no events before it.
     few = draw.either(0.5, 1, 2 + draw.index(3))
     known_keyframes = draw.either(0.5, BACKGROUND_KEYFRAMES, few)
+    # Before calibration an ideal sensor looks like a binned one, whose events the network must not learn to trust.
+    known_keyframes = known_keyframes.maximum(2 * camera.is_ideal.long())
     stream_start_s = draw.either(0.5, -draw.uniform(0, 0.03), -torch.inf).where(known_keyframes == 1, -torch.inf)
     backgrounds = torch.stack([median_background(keyframes[-n:]) for n in range(1, BACKGROUND_KEYFRAMES + 1)])
 
@@ -57,7 +59,6 @@ def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Seque
         contrast_threshold=fit.threshold[..., None, None] * valid_mask,
         sensor_features=fit.sensor_features,
         noise_variance=camera.frame_noise.flatten() ** 2,
-        is_ideal=camera.is_ideal,
         event_bins=torch.stack(event_bins, dim=1),
         ages=ages_in_steps(times, starts).to(device),
         commits=torch.from_numpy(commits).to(device),

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.synthesis.models.context import KeyframeContext
 from evcolor_ros.synthesis.models.formulas import WHITE_LEVEL
-from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
+from evcolor_ros.synthesis.models.image_ops import to_intensity
 from evcolor_ros.synthesis.models.network import Network, RecurrentState
 from evcolor_ros.training.data.batch import Queries, Sequences
 
@@ -21,8 +21,6 @@ _ABSOLUTE_WEIGHT = 0.4
 _EDGE_WEIGHT = 0.2
 _FLOW_WEIGHT = 0.15
 _CONFIDENCE_WEIGHT = 0.05
-_INTEGRATION_WEIGHT = 0.5
-"""Of the term that holds the network's sum of the events to the true change, where the sensor is ideal."""
 
 _NEGLIGIBLE_SQUARED_ERROR = 2e-5
 """47 dB. Added inside each logarithm, so that a frame that is already this good gets no more effort."""
@@ -60,7 +58,7 @@ class SequenceLoss(nn.Module):
         other_terms = []
         for query in episodes.queries():
             with torch.autocast(keyframe.device.type, torch.bfloat16, self._mixed_precision, cache_enabled=False):
-                state, squared_error, others = self._query(self.network, context, state, query, episodes.is_ideal)
+                state, squared_error, others = self._query(self.network, context, state, query)
             squared_errors.append(squared_error)
             other_terms.append(others)
 
@@ -76,7 +74,7 @@ class SequenceLoss(nn.Module):
 
 
 def _query(
-    network: Network, context: KeyframeContext, state: RecurrentState, query: Queries, is_ideal: Tensor
+    network: Network, context: KeyframeContext, state: RecurrentState, query: Queries
 ) -> tuple[RecurrentState, Tensor, Tensor]:
     """Predict one frame of each episode. Returns the next state, the mean squared error and the other terms."""
     output = network(context, query.event_bins.float(), query.ages, state)
@@ -92,16 +90,12 @@ def _query(
     log_error = log_error.clamp(min=_MIN_LOG_ERROR)
     laplace_loss = log_error + (absolute_error.detach() + _ROUNDING_ERROR) * (-log_error).exp()
 
-    integrated = (context.log_keyframe + output.log_change).exp().clamp(BLACK_LEVEL, WHITE_LEVEL)
-    integration_error = (integrated - luma(truth)).square().mean(_PIXELS)
-
     true_flow = query.flow.float()
     other_terms = (
         _ABSOLUTE_WEIGHT * (absolute_error.mean(_PIXELS) + _NEGLIGIBLE_ERROR).log()
         + _EDGE_WEIGHT * (edge_error + _NEGLIGIBLE_ERROR).log()
         + _FLOW_WEIGHT * (_flow_loss(output.generator_flow, true_flow) + _flow_loss(output.state.flow, true_flow))
         + _CONFIDENCE_WEIGHT * laplace_loss.mean(_PIXELS)
-        + _INTEGRATION_WEIGHT * is_ideal * (integration_error + _NEGLIGIBLE_SQUARED_ERROR).log()
     )
     return state, error.square().mean(_PIXELS), other_terms
 
