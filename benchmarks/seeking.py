@@ -4,6 +4,7 @@ Usage: seeking.py BAG. The bag is generated if it does not exist.
 Each figure is CPU time, from the best of nine interleaved rounds.
 """
 
+import gc
 import struct
 import sys
 import time
@@ -58,6 +59,7 @@ def one_second(drive: Drive, start: int) -> list[tuple[int, str, bytes]]:
 
 def seconds_to_start(path: Path, start_offset: float) -> float:
     """Until both cameras have given a frame, and the IMU a message."""
+    gc.collect()  # Otherwise a collection falls into one of the two, and outweighs it.
     began = time.process_time()
     left = open_recording(path, start_offset=start_offset)
     for camera in (left, left.right_camera()):

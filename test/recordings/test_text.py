@@ -62,6 +62,7 @@ def test_epoch_times_keep_their_microseconds(tmp_path, style):
         "time,file\r\n\r\n5000,images\\a 0.png\r\n25000,images\\1.png\r\n",
         "0,005;images/a 0.png\n0,025;images/1.png\n",
         "0.025 images/1.png\n0.005 images/a 0.png\n",
+        '"0","0.005","a 0.png","checked"\n"1","0.025","1.png","checked"\n',
         "0,5000,a 0.png\n1,25000,1.png\n",
         '"file","time [ms]"\n"a 0.png","5"\n"1.png","25"\n',
     ],

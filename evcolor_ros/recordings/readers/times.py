@@ -18,9 +18,14 @@ from evcolor_ros.recordings.readers.timestamps import UNITS
 
 _MAX_SECONDS = 9e9  # What 64 bits of nanoseconds hold.
 _SHUFFLED_SHARE = 0.1  # If more of a list's steps go back in time, it is in no order. Fewer are resets of the clock.
-_SUFFIX = "|".join(map(re.escape, PICTURE_SUFFIXES))
-# Numbers, the name of a picture, which may hold spaces, and more numbers.
-_NAMED_ROW = re.compile(rf"""(?i)((?:[-+.\de]*\d["']?[\s,;|"']+)*)["']?([^,;|"']+?(?:{_SUFFIX}))(?![^\s,;|"'])(.*)""")
+_NAMED_ROW = re.compile(
+    rf"""
+    (?P<before> (?: ["']? [-+.\de]* \d ["']? [\s,;|]+ )* )  # Numbers.
+    ["']? (?P<name> [^,;|"']+? (?:{"|".join(map(re.escape, PICTURE_SUFFIXES))}) )  # It may hold spaces.
+    (?P<after> (?: [\s,;|"'] .* )? )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def read_times(path: Path) -> list[Nanoseconds]:
@@ -105,11 +110,13 @@ def _read_rows(file: File) -> tuple[str, list[list[float]], list[str]]:
     with open_text(file) as lines:
         for number, line in enumerate(lines, 1):
             named = None if line.lstrip().startswith("# ") else _NAMED_ROW.fullmatch(line.strip())
-            numbers = f"{named[1]} {named[3]}" if named else line
+            numbers = f"{named['before']} {named['after']}" if named else line
             # In "0,5000,a.png" the comma separates. In "0,5 a.png" and "0,5;a.png" it is a decimal one.
             if re.search(r"[;\t|]|\d \S", line):
                 numbers = re.sub(r"(?<=\d),(?=\d+(?:[\s;|\"]|$))", ".", numbers)
-            fields = fields_of(numbers, count=len(line))
+            fields = fields_of(numbers.replace(",", " "), count=1)
+            if named:
+                fields = [field for field in fields if not field.isalpha()]  # A remark.
             if not named and (not fields or (not rows and _is_heading(fields))):
                 header = line if line.strip(" ,;\n") and not rows else header
                 continue
@@ -119,7 +126,7 @@ def _read_rows(file: File) -> tuple[str, list[list[float]], list[str]]:
                 raise InputError(f"line {number} of {file.name} is not a frame's time: {line.strip()[:60]!r}")
             rows.append([float(field) for field in fields])
             if named:
-                names.append(named[2].strip().replace("\\", "/"))
+                names.append(named["name"].strip().replace("\\", "/"))
     return header, rows, names
 
 
