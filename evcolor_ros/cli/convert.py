@@ -25,7 +25,9 @@ def convert(recording: Path, /, reading: ReaderConfig, *, out: Path, overwrite: 
     _write(open_recording(recording, **asdict(reading)), out, overwrite)
 
 
-def simulate(footage: Path = Path("sim"), /, *, simulation: SimConfig, out: Path, overwrite: bool = False) -> None:
+def simulate(
+    footage: Path = Path("sim"), /, *, simulation: SimConfig, reading: ReaderConfig, out: Path, overwrite: bool = False
+) -> None:
     """Simulate an event camera watching footage, and write a ROS 2 bag.
 
     Args:
@@ -35,7 +37,7 @@ def simulate(footage: Path = Path("sim"), /, *, simulation: SimConfig, out: Path
     """
     from evcolor_ros.recordings.recording import open_recording
 
-    source = open_recording(footage, simulation=simulation)
+    source = open_recording(footage, simulation=simulation, **asdict(reading))
     require(source.reader.simulated, f"{footage} has events already. `evcolor convert` turns it into a bag.")
     _write(source, out, overwrite)
 

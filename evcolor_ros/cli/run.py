@@ -38,6 +38,7 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
     from evcolor_ros.cli.convert import simulate
     from evcolor_ros.nodes.graphs import definitions
     from evcolor_ros.nodes.graphs.standalone import run_graph
+    from evcolor_ros.recordings.settings import ReaderConfig
     from evcolor_ros.simulation.settings import SimConfig
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.mp4")
@@ -49,5 +50,5 @@ def demo(source: Path | None = None, out: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         print("Simulating a drive, so that the simulator takes no time from the graph.")
         drive = Path(scratch, "drive.mcap")
-        simulate(simulation=SimConfig(hazards=True), out=drive)
+        simulate(simulation=SimConfig(hazards=True), reading=ReaderConfig(), out=drive)
         sys.exit(run_graph(definitions.demo(drive, rate=SimConfig.frame_rate, out=out, hazards=True)))
