@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
+from support.formats import IMU, ros1_imu
 from support.streams import (
     EPOCH,
     EVENT_ARRAY,
@@ -24,16 +25,6 @@ from evcolor_ros import Events, InputError, open_recording
 from evcolor_ros.codecs.messages import CLOUD, COMPRESSED_IMAGE
 from evcolor_ros.codecs.topic_selection import choose_keyframes
 
-IMU = "sensor_msgs/msg/Imu"
-
-
-def imu(t):
-    kinds = types(ros1=True).types
-    vector, spread = kinds["geometry_msgs/msg/Vector3"](1.0, 2.0, 9.8), np.zeros(9)
-    readings = {"angular_velocity": vector, "linear_acceleration": vector}
-    readings["orientation"] = kinds["geometry_msgs/msg/Quaternion"](0.0, 0.0, 0.0, 1.0)
-    return message(IMU, t, True, **readings, **{f"{name}_covariance": spread for name in readings})
-
 
 def lidar(t):
     fields = [types(ros1=True).types["sensor_msgs/msg/PointField"](name, 4 * i, 7, 1) for i, name in enumerate("xyz")]
@@ -49,7 +40,7 @@ def mvsec(drive, tmp_path_factory):
     messages = [*grey.messages(), *right.messages("/davis/right/events", "/davis/right/image_raw")]
     for t in range(EPOCH, EPOCH + 1500 * MS, 100 * MS):
         messages += [
-            ("/davis/left/imu", IMU, t, imu(t)),
+            ("/davis/left/imu", IMU, t, ros1_imu(t)),
             ("/velodyne_point_cloud", CLOUD, t, lidar(t)),
             ("/visensor/left/image_raw", IMAGE, t, image_message(np.zeros((48, 75), np.uint8), t, ros1=True)),
             ("/visensor/cust_imu", "visensor_node/msg/visensor_imu", t, bytes(8)),

@@ -25,10 +25,11 @@ def test_evt2(tmp_path, header, size):
     assert [item for item in recording if isinstance(item, Trigger)] == [Trigger(133_000, True, 3)]
 
 
-def test_evt21_has_an_event_for_each_bit_of_its_mask(tmp_path):
-    words = [(8 << 28 | 2) << 32, (1 << 28 | 5 << 22 | 64 << 11 | 7) << 32 | 0x80000005]
-    header = ["format EVT21;endianness=little;height=320;width=320"]
-    read = Drive.of(open_recording(formats.save_raw(tmp_path / "a.raw", header, np.array(words, "<u8"))))
+@pytest.mark.parametrize("mask_first", [True, False])
+def test_evt21_has_an_event_for_each_bit_of_its_mask_whichever_half_that_is(tmp_path, mask_first):
+    words = np.array([[0, 8 << 28 | 2], [0x80000005, 1 << 28 | 5 << 22 | 64 << 11 | 7]], "<u4")
+    path = formats.save_raw(tmp_path / "a.raw", ["evt 2.1"], words if mask_first else words[:, ::-1])
+    read = Drive.of(open_recording(path))
     assert rows(read.events) == [(133_000, x, 7, True) for x in (64, 66, 95)]
 
 
@@ -121,6 +122,16 @@ def test_damage_that_makes_the_aedat4_library_panic_is_an_ordinary_error(tmp_pat
     (tmp_path / "a.aedat4").write_bytes(b"#!AER-DAT4.0\r\n" + struct.pack("<I", len(header)) + header)
     with pytest.raises(InputError, match="damaged"):
         open_recording(tmp_path / "a.aedat4")
+
+
+def test_unrelated_files_beside_a_recording_are_not_taken_for_its_frames(tmp_path):
+    drive = Drive((346, 260), random_events(100, start=SECOND), [Frame(0, np.zeros((8, 8), np.uint8))])
+    path = formats.evt3(tmp_path, drive)
+    for name in ("IMG_20240101.png", "IMG_20240611.png"):
+        formats.save_pictures(tmp_path, drive, name)
+    assert Drive.of(open_recording(path)).frames == []
+    formats.save_lines(tmp_path / "times.txt", [1.0, 1.01, 1.02])
+    assert Drive.of(open_recording(path)).frames == []
 
 
 def test_pictures_may_be_named_by_their_times(tmp_path):

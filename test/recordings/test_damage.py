@@ -24,11 +24,13 @@ COMMAND = sys.executable, "-m", "evcolor_ros"
 def test_a_cut_bag_gives_what_came_before_the_cut_and_says_so(drive_bag, evcolor, tmp_path, caplog, suffix):
     whole = drive_bag
     if suffix == ".mcap":
-        evcolor("convert", drive_bag, "--out", whole := tmp_path / "whole.mcap")
+        whole = tmp_path / "whole.mcap"
+        evcolor("convert", drive_bag, "--out", whole)
     elif suffix == ".db3":
         evcolor("convert", drive_bag, "--out", tmp_path / "whole")
         whole = tmp_path / "whole/whole.db3"
-    (cut := tmp_path / f"cut{suffix}").write_bytes(whole.read_bytes()[: whole.stat().st_size * 6 // 10])
+    cut = tmp_path / f"cut{suffix}"
+    cut.write_bytes(whole.read_bytes()[: whole.stat().st_size * 6 // 10])
     kept, full = (Drive.of(open_recording(path)) for path in (cut, whole))
     assert 0.5 < len(kept.events) / len(full.events) < 0.7
     assert np.array_equal(kept.events.t, full.events.t[: len(kept.events)])

@@ -1,7 +1,6 @@
-"""Each layout is written here from its published description."""
+"""Variants of the datasets' layouts, and folders of footage."""
 
 import json
-import struct
 
 import cv2
 import h5py
@@ -31,22 +30,6 @@ def test_mvsec_hdf5(tmp_path, off, timed_by):
         file["davis/left/image_raw"] = PICTURES
         file[f"davis/left/image_raw_{timed_by}"] = events.t[nearest] / SECOND if timed_by == "ts" else nearest
     assert_holds(tmp_path / "day_data.hdf5", events, events.t[nearest])
-
-
-def test_ddd_as_recorded(tmp_path):
-    events = random_events(100, start=SECOND)
-    data = events.x.astype("u4") << 17 | events.y.astype("u4") << 2 | events.polarity.astype("u4") << 1 | 1
-    packets = [(1, 8, 100, np.c_[data, events.t // 1000].astype("<u4").tobytes()), (3, 36, 1, bytes(36))]
-    for picture, start in zip(PICTURES, (1_001_000, 1_021_000), strict=True):
-        head = struct.pack("<9i", 1, start, start + 9000, start, start + 2000, 346, 260, 0, 0)
-        packets.append((2, 36 + 2 * picture.size, 1, head + (picture.astype("<u2") << 8).tobytes()))
-    with h5py.File(tmp_path / "rec.hdf5", "w") as file:
-        table = file.create_dataset("dvs/data", (2048, 3), h5py.vlen_dtype(np.uint8))
-        for row, (kind, size, count, payload) in enumerate(packets):
-            header = struct.pack("<hhiiiiii", kind, 1, size, 4, 0, count, count, count)
-            for column, cell in enumerate((bytes(8), header, payload)):
-                table[row, column] = np.frombuffer(cell, np.uint8)
-    assert_holds(tmp_path / "rec.hdf5", events, [1002 * MS, 1022 * MS])
 
 
 def test_ddd_as_exported(tmp_path):

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import formats
+from support.formats import IMU, ros1_imu
 from support.streams import EPOCH, MS, SECOND, Drive, message, random_events, rows, types, write_bag
 
 from evcolor_ros import Frame, InputError, open_recording
 
-IMU = "sensor_msgs/msg/Imu"
 INFO = "sensor_msgs/msg/CameraInfo"
 SIZE = (64, 48)
 
@@ -24,14 +24,6 @@ LEFT = camera(seed=1, first_frame=0)
 RIGHT = camera(seed=2, first_frame=1)
 
 
-def imu(t):
-    kinds = types(ros1=True).types
-    vector = kinds["geometry_msgs/msg/Vector3"](0.0, 0.0, 9.8)
-    readings = {"angular_velocity": vector, "linear_acceleration": vector}
-    readings["orientation"] = kinds["geometry_msgs/msg/Quaternion"](0.0, 0.0, 0.0, 1.0)
-    return message(IMU, t, True, **readings, **{f"{name}_covariance": np.zeros(9) for name in readings})
-
-
 def camera_info():
     region = types(ros1=True).types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
     lens = {"D": np.zeros(5), "K": np.array([50.0, 0, 32, 0, 50, 24, 0, 0, 1]), "R": np.zeros(9), "P": np.zeros(12)}
@@ -43,7 +35,7 @@ def camera_info():
 def stereo_bag(tmp_path_factory):
     messages = [*LEFT.messages(), *RIGHT.messages("/davis/right/events", "/davis/right/image_raw")]
     # The IMU's messages reach the recorder late.
-    messages += [("/davis/left/imu", IMU, t + 70 * MS, imu(t)) for t in range(EPOCH, EPOCH + 4 * SECOND, 10 * MS)]
+    messages += [("/davis/left/imu", IMU, t + 70 * MS, ros1_imu(t)) for t in range(EPOCH, EPOCH + 4 * SECOND, 10 * MS)]
     messages += [
         ("/davis/left/exposure", "std_msgs/msg/Int32", EPOCH + frame.t + 16 * MS, np.int32(100 + index).tobytes())
         for index, frame in enumerate(LEFT.frames)

@@ -9,6 +9,7 @@ from support.formats import BAGS, EVENTS_ONLY, LIBRARIES, WITH_FRAMES
 from support.streams import EPOCH, MS, SECOND, Drive, pngs, random_events
 
 from evcolor_ros import Frame, open_recording
+from evcolor_ros.cli.main import main
 from evcolor_ros.simulation.settings import SimConfig
 
 ALL = WITH_FRAMES | EVENTS_ONLY
@@ -23,7 +24,8 @@ def write(name, folder, drive):
 
 def assert_same(read, written, shift=0):
     assert read.size == written.size
-    for column, expected in zip(read.events.columns, replace(written.events, t=written.events.t + shift).columns):  # noqa: B905
+    shifted = replace(written.events, t=written.events.t + shift)
+    for column, expected in zip(read.events.columns, shifted.columns, strict=True):
         assert np.array_equal(column, expected)
     assert [frame.t for frame in read.frames] == [frame.t + shift for frame in written.frames]
     assert np.array_equal([frame.image for frame in read.frames], [frame.image for frame in written.frames])
@@ -52,8 +54,6 @@ def long_drive():
 
 @pytest.fixture(scope="module")
 def expected_pictures(davis, tmp_path_factory):
-    from evcolor_ros.cli.main import main
-
     folder = tmp_path_factory.mktemp("expected")
     main(["synthesize", str(davis.save(folder / "drive.bag")), "--rate", "40", "--out", str(folder / "out")])
     pictures = pngs(folder / "out")

@@ -16,7 +16,9 @@ import hdf5plugin
 import numpy as np
 from rosbags import rosbag2
 
-from support.streams import EVENT_ARRAY, SECOND, types, write_bag
+from support.streams import EVENT_ARRAY, SECOND, message, types, write_bag
+
+IMU = "sensor_msgs/msg/Imu"
 
 
 def microseconds(t):
@@ -61,20 +63,28 @@ def columns(events, prefix=""):
 # Bags. Their stamps are moved to EPOCH.
 
 
+def ros1_imu(t):
+    kinds = types(ros1=True).types
+    vector = kinds["geometry_msgs/msg/Vector3"](1.0, 2.0, 9.8)
+    readings = {"angular_velocity": vector, "linear_acceleration": vector}
+    readings["orientation"] = kinds["geometry_msgs/msg/Quaternion"](0.0, 0.0, 0.0, 1.0)
+    return message(IMU, t, True, **readings, **{f"{name}_covariance": np.zeros(9) for name in readings})
+
+
 def ros1_bag(folder, drive):
     return drive.save(folder / "drive.bag")
 
 
 def ros1_bags_split_in_time(folder, drive):
-    messages = sorted(drive.messages(), key=lambda message: message[2])
+    messages = sorted(drive.messages(), key=lambda entry: entry[2])
     write_bag(folder / "run_10.bag", messages[len(messages) // 2 :])
     write_bag(folder / "run_9.bag", messages[: len(messages) // 2])
     return folder
 
 
 def ros1_bags_split_by_sensor(folder, drive):
-    write_bag(folder / "events.bag", [message for message in drive.messages() if message[1] == EVENT_ARRAY])
-    write_bag(folder / "camera.bag", [message for message in drive.messages() if message[1] != EVENT_ARRAY])
+    write_bag(folder / "events.bag", [entry for entry in drive.messages() if entry[1] == EVENT_ARRAY])
+    write_bag(folder / "camera.bag", [entry for entry in drive.messages() if entry[1] != EVENT_ARRAY])
     return folder
 
 
@@ -84,7 +94,7 @@ def ros2_bag(folder, drive, storage="SQLITE3", compression=None):
         writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     connections = {}
     with writer:
-        for topic, msgtype, t, raw in sorted(drive.messages(), key=lambda message: message[2]):
+        for topic, msgtype, t, raw in sorted(drive.messages(), key=lambda entry: entry[2]):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, msgtype, typestore=types(ros1=False))
             writer.write(connections[topic], t, bytes(types(ros1=False).ros1_to_cdr(raw, msgtype)))

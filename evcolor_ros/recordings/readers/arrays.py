@@ -93,7 +93,7 @@ class ArrayReader(EventFileReader):
             try:
                 frames = find_frames(file.arrays, self._group, self._columns, offset[0], options) or frames
             except MissingFrames as missing:
-                self.why_no_frames = str(missing)
+                self.why_no_frames = None if frames else str(missing)
 
         first_times, polarity = self._columns.read(slice(0, SAMPLE_EVENTS), "tp")
         require(is_polarity(polarity), "its polarities are neither 0 and 1 nor -1 and 1")

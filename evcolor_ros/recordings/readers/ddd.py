@@ -8,7 +8,7 @@ import numpy as np
 from evcolor_ros.core.stream import Events, Frame, Item, Trigger
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.recordings.readers.base import LATEST, Reader
-from evcolor_ros.recordings.readers.libcaer import HEADER, PacketHeader, decode_packet, frame_depth
+from evcolor_ros.recordings.readers.libcaer import DAVIS346, HEADER, PacketHeader, decode_packet, frame_depth
 from evcolor_ros.recordings.readers.timestamps import MICROSECOND
 from evcolor_ros.recordings.settings import ReaderOptions
 
@@ -18,7 +18,7 @@ _SEEK_MARGIN = 2 * SECOND  # The host's clock, which indexes the rows, drifts fr
 
 class DddReader(Reader):
     format = "DDD17/DDD20"
-    size = (346, 260)
+    size = DAVIS346
 
     def __init__(self, file: h5py.File, options: ReaderOptions) -> None:
         self._file = file

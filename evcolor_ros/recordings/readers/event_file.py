@@ -3,12 +3,13 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from evcolor_ros.codecs.messages import Message
-from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Item, Reset, Trigger, format_time
 from evcolor_ros.core.time.jump_detector import MAX_GAP
@@ -57,10 +58,18 @@ class EventFileReader(Reader):
         if frames is None:
             self.why_no_frames = self.why_no_frames or "there are no frames in it or beside it. Name some with --frames"
         else:
-            self._time_frames(frames, time_unit, is_given=options.frames is not None)
+            try:
+                self._time_frames(frames, time_unit)
+            except InputError as error:
+                if options.frames is not None:
+                    raise
+                self.why_no_frames = str(error)  # The events are still of use.
+                _log.warning("No frames are read: %s.", error)
 
         if size is None:
-            frame_size = None if frames is None or frames.is_separate_camera else frames.size()
+            frame_size = None
+            if frames is not None and not frames.is_separate_camera and self.why_no_frames is None:
+                frame_size = frames.size()
             size = infer_size(self.events(), frame_size)
         self.size = size
 
@@ -87,7 +96,7 @@ class EventFileReader(Reader):
                 yield Reset()
             yield from self._read_frames(indices)
 
-    def _time_frames(self, frames: FrameList, event_unit: Nanoseconds, is_given: bool) -> None:
+    def _time_frames(self, frames: FrameList, event_unit: Nanoseconds) -> None:
         unit = frames.unit or frame_time_unit(frames.times, event_unit, self._first_event_t)
         times = CounterUnwrapper(self._first_event_t).unwrap(to_nanoseconds(frames.times, unit))
         if frames.has_own_clock and not 0 <= self._first_event_t < SECOND:
@@ -96,13 +105,10 @@ class EventFileReader(Reader):
 
         events_end = self._first_event_t + (MAX_PAUSE if self.duration is None else self.duration)
         if times.max() < self._first_event_t - MAX_GAP or times.min() > events_end + MAX_GAP:
-            self.why_no_frames = (
+            raise InputError(
                 f"the frames start at {format_time(int(times[0]))} s but the events at "
                 f"{format_time(self._first_event_t)} s. Give the frames' times on the events' clock with --frame-times"
             )
-            require(not is_given, self.why_no_frames)
-            _log.warning("No frames are read: %s.", self.why_no_frames)
-            return
 
         self._frame_times = times
         if frames.exposures is not None:
@@ -156,8 +162,12 @@ def frames_for(path: Path, options: ReaderOptions) -> FrameList | None:
     """The frames that the user names, or else those that lie beside an event file and can only be its own."""
     if options.frames is not None:
         return given_frames(options.frames, options.frame_times)
-    is_alone = without_right_cameras(files_in(path.parent, path.suffix.lower())) == [path]
-    return frames_in(path.parent) if is_alone or path.name.lower().startswith("events.") else None
+    if path.name.lower().startswith("events."):
+        return frames_in(path.parent)
+    if without_right_cameras(files_in(path.parent, path.suffix.lower())) == [path]:
+        with suppress(InputError):  # Pictures and lists that do not fit together are there by chance.
+            return frames_in(path.parent)
+    return None
 
 
 def with_given_frames(reader: Reader, options: ReaderOptions) -> Reader:

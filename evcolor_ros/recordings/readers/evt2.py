@@ -27,9 +27,9 @@ _UNKNOWN = -1
 class Evt2:
     """The time carries over from one block of words to the next, so each stream needs its own decoder."""
 
-    def __init__(self, swapped_halves: bool) -> None:
-        """Early EVT 2.1 sensors have `swapped_halves`: the mask comes second."""
-        self._mask_half = 1 if swapped_halves else 0
+    def __init__(self, endianness: str | None) -> None:
+        """In EVT 2.1, the mask is the first half of a "little" word and the second of a "legacy" one."""
+        self._mask_half = {"little": 0, "legacy": 1}.get(endianness or "")
         self._time_high = _UNKNOWN
 
     def decode(self, words: NDArray[Any]) -> tuple[Events, tuple[Trigger, ...]]:
@@ -38,11 +38,20 @@ class Evt2:
             masks = np.ones(len(words), np.uint32)
         else:
             halves = words.view("<u4").reshape(-1, 2)
+            if self._mask_half is None:
+                self._mask_half = _find_mask_half(halves)
             masks = np.ascontiguousarray(halves[:, self._mask_half])
             words = np.ascontiguousarray(halves[:, 1 - self._mask_half])
         columns, edges, self._time_high = _decode(words, masks, self._time_high)
         triggers = tuple(Trigger(t, bool(word & 1), (word >> 8) & 0x1F) for t, word in edges.tolist())
         return Events(*columns), triggers
+
+
+def _find_mask_half(halves: NDArray[np.uint32]) -> int:
+    """For a header that does not say. A word with the time's high bits has an empty mask."""
+    is_time_high = halves >> 28 == _TIME_HIGH
+    votes = np.count_nonzero((halves == 0) & is_time_high[:, ::-1], axis=0)
+    return 0 if votes[0] > votes[1] else 1
 
 
 @kernel

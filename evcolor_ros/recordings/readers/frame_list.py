@@ -59,7 +59,7 @@ def given_frames(path: Path, times_path: Path | None) -> FrameList:
     if times_path is not None:
         return listed_frames(read_time_list(times_path), path)
 
-    frames = frames_in(path)
+    frames = frames_in(path) or _named_by_time(pictures_in(path))
     if frames is None and path.absolute().name in _PICTURE_FOLDERS:
         list_file = find_time_list(path.absolute().parent)
         frames = listed_frames(read_time_list(list_file), path) if list_file else None
@@ -81,8 +81,8 @@ def frames_in(folder: File, allow_spare_pictures: bool = False) -> FrameList | N
         time_list = read_time_list(list_file)
         if len(time_list.times):
             return listed_frames(time_list, folder, allow_spare_pictures)
-    times = times_in_names(pictures)
-    return None if times is None else FrameList(times, picture_source(pictures))
+    # Loose photographs are often numbered by their date.
+    return _named_by_time(pictures) if _picture_folder(folder) is not folder else None
 
 
 def listed_frames(time_list: TimeList, folder: File, allow_spare_pictures: bool = False) -> FrameList:
@@ -122,6 +122,11 @@ def find_time_list(folder: File) -> File | None:
 def _picture_folder(folder: File) -> File:
     subfolders = (folder / name for name in _PICTURE_FOLDERS)
     return next((subfolder for subfolder in subfolders if subfolder.exists() and subfolder.is_dir()), folder)
+
+
+def _named_by_time(pictures: Sequence[File]) -> FrameList | None:
+    times = times_in_names(pictures)
+    return None if times is None else FrameList(times, picture_source(pictures))
 
 
 def _timed(images: ImageSource, time_list: TimeList) -> FrameList:

@@ -16,6 +16,7 @@ from evcolor_ros.recordings.readers.array_frames import to_image
 from evcolor_ros.recordings.readers.timestamps import MICROSECOND, mid_exposure
 
 HEADER = struct.Struct("<hhiiiiii")
+DAVIS346 = (346, 260)
 
 _SPECIAL = 0
 _POLARITY = 1
@@ -66,6 +67,8 @@ def decode_packet(header: PacketHeader, data: NDArray[np.uint8], depth: BitDepth
 def _decode_frame(item: NDArray[np.uint8], time_base: Nanoseconds, depth: BitDepth) -> Frame:
     info, _, read_out, opened, closed, width, height, _, _ = _FRAME_HEADER.unpack(item[: _FRAME_HEADER.size].tobytes())
     channels = max((info >> 1) & 0b111, 1)
+    if width == height == 0:
+        width, height = DAVIS346
     require_size(width, height)
     pixel_bytes = item[_FRAME_HEADER.size :][: 2 * width * height * channels]
     require(len(pixel_bytes) == 2 * width * height * channels, "a frame is shorter than its size says")

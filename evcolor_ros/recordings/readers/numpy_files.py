@@ -25,7 +25,7 @@ from evcolor_ros.recordings.readers.event_file import EventFileReader, frames_fo
 from evcolor_ros.recordings.readers.files import files_in, has_suffix
 from evcolor_ros.recordings.readers.frame_list import FrameList, frames_in, given_frames, picture_source, pictures_in
 from evcolor_ros.recordings.readers.sensor_size import Size
-from evcolor_ros.recordings.readers.timestamps import UNITS, event_time_unit, to_nanoseconds
+from evcolor_ros.recordings.readers.timestamps import MICROSECOND, UNITS, event_time_unit, to_nanoseconds
 from evcolor_ros.recordings.settings import ReaderOptions
 
 # HS-ERGB and BS-ERGB have their events mapped onto the frames, and store them in 1/32 pixel as uint16.
@@ -80,7 +80,8 @@ class _SequenceReader(EventFileReader):
             self._unit = UNITS[options.time_unit]
         else:
             frame_times = None if frames is None else frames.times
-            self._unit = event_time_unit(first_times, float(last_time), frame_times, usual_unit=None)
+            usual_unit = None if frames is None else MICROSECOND  # Time Lens's.
+            self._unit = event_time_unit(first_times, float(last_time), frame_times, usual_unit)
 
         middle = self._first_with_events(files[len(files) // 2 :] + files)
         frame_size = None if frames is None else frames.size()

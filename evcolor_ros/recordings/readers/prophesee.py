@@ -68,9 +68,7 @@ class RawReader(EventFileReader):
         super().__init__(options, frames_for(path, options), self._header.sensor_size())
 
     def events(self) -> Iterator[Events | Trigger]:
-        # As in Prophesee's own software, EVT 2.1 has its two halves swapped unless the header says otherwise.
-        swapped_halves = self._header.fields.get("endianness", "legacy") == "legacy"
-        decoder = Evt3() if self._encoding == "EVT3" else Evt2(swapped_halves)
+        decoder = Evt3() if self._encoding == "EVT3" else Evt2(self._header.fields.get("endianness"))
         for words in self.read_blocks(self._path, self._header.data_start, np.dtype(_WORD_TYPES[self._encoding])):
             events, triggers = decoder.decode(words)
             for trigger in triggers:

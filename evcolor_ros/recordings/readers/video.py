@@ -11,10 +11,7 @@ import numpy as np
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import MAX_SIDE, Frame, Image
 from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.recordings.readers.files import VIDEO_SUFFIXES
 from evcolor_ros.recordings.readers.timestamps import Stamps, require_no_long_gap
-
-__all__ = ["VIDEO_SUFFIXES", "frame_times", "read_video", "read_video_images", "video_duration"]
 
 _ASSUMED_RATE = 25  # Frames a second, for a file that has neither times nor a rate.
 

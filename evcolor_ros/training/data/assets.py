@@ -15,7 +15,8 @@ from torch import Tensor
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Image
-from evcolor_ros.recordings.readers.video import VIDEO_SUFFIXES, read_video
+from evcolor_ros.recordings.readers.files import VIDEO_SUFFIXES
+from evcolor_ros.recordings.readers.video import read_video
 
 SIDE = 256
 """Of every texture, in pixels."""
