@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evcolor_ros.codecs.messages import CLOUD, Packet, build, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Events
 from evcolor_ros.core.units import Nanoseconds
 
@@ -26,7 +24,11 @@ def is_event_cloud(cloud: Any) -> bool:
 
 def encode_cloud(events: Events, end: Nanoseconds, frame_id: str) -> bytes:
     points = np.empty(len(events), _POINT)
-    _pack(*events.columns, end, points)
+    # Numba would save under a nanosecond an event here, and take over half a second to load.
+    points["x"] = events.x
+    points["y"] = events.y
+    points["age_ns"] = end - events.t
+    points["polarity"] = events.polarity
     return serialize(
         CLOUD,
         end,
@@ -48,24 +50,6 @@ def decode_cloud(raw: bytes, ros1: bool) -> Packet:
     require(len(cloud.data) % _POINT.itemsize == 0, "an event cloud is damaged")
     points = cloud.data.view(_POINT)
     end = stamp_of(cloud)
-    events = Events.empty(len(points))
-    _unpack(points, end, *events.columns)
+    t = np.subtract(end, points["age_ns"], dtype=np.int64)
+    events = Events(t, points["x"], points["y"], points["polarity"].astype(bool))
     return Packet(events, complete_until=end)
-
-
-@kernel
-def _pack(t: NDArray, x: NDArray, y: NDArray, on: NDArray, end: Nanoseconds, points: NDArray) -> None:
-    for i, point in enumerate(points):
-        point.x = x[i]
-        point.y = y[i]
-        point.age_ns = end - t[i]
-        point.polarity = on[i]
-
-
-@kernel
-def _unpack(points: NDArray, end: Nanoseconds, t: NDArray, x: NDArray, y: NDArray, on: NDArray) -> None:
-    for i, point in enumerate(points):
-        t[i] = end - point.age_ns
-        x[i] = point.x
-        y[i] = point.y
-        on[i] = point.polarity > 0

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.codecs.evt3 import Evt3, decode_libcaer_cmp
 from evcolor_ros.codecs.messages import EVENT_PACKET, Packet, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Events, Trigger
@@ -66,9 +65,13 @@ class EventPacketDecoder:
     """Decodes one topic."""
 
     def __init__(self) -> None:
+        # Imported here because it loads Numba, which reading and writing the other messages need not wait for.
+        from evcolor_ros.codecs.evt3 import Evt3, decode_libcaer_cmp
+
         self.lost = 0
         """Packets, by the gaps in their numbers."""
         self._evt3 = Evt3()
+        self._decode_libcaer_cmp = decode_libcaer_cmp
         self._last_seq: int | None = None
         self._clock = ClockSync(monotonic=False)
 
@@ -106,7 +109,7 @@ class EventPacketDecoder:
             case "libcaer":
                 return Packet(decode_libcaer(payload, time_base), size)
             case "libcaer_cmp":
-                return Packet(decode_libcaer_cmp(_as_words(payload, _RUN_LENGTH_WORD), time_base), size)
+                return Packet(self._decode_libcaer_cmp(_as_words(payload, _RUN_LENGTH_WORD), time_base), size)
             case "evt3":
                 events, triggers = self._evt3.decode(_as_words(payload, _RUN_LENGTH_WORD))
                 return Packet(events, size, triggers=triggers)

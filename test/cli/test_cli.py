@@ -94,6 +94,12 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+def test_converting_a_bag_loads_neither_numba_nor_torch(drive_bag, tmp_path):
+    script = "import sys, evcolor_ros.cli.main as cli; cli.main(); print({'torch', 'numba'} & set(sys.modules))"
+    command = [sys.executable, "-c", script, "convert", drive_bag, "--out", tmp_path / "a.mcap"]
+    assert subprocess.check_output(command, text=True).endswith("set()\n")
+
+
 def test_the_library_example_runs(drive, drive_bag, tmp_path):
     subprocess.run([sys.executable, PROJECT / "examples/synthesize.py", drive_bag], cwd=tmp_path, check=True)
     assert np.array_equal(pngs(tmp_path), [drive.frames[-1].image])

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
+SEPARATORS = " \t\r\f\v,;|\"'"
+"""Any run of these separates two fields of a text file."""
+
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v", ".mpg", ".gif")
 
 File = Path | zipfile.Path

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.jit import kernel
-
-SEPARATORS = " \t\r\f\v,;|\"'"
-"""Any run of these separates two fields."""
+from evcolor_ros.recordings.readers.files import SEPARATORS
 
 _NEWLINE, _COMMENT, _POINT, _PLUS, _MINUS, _ZERO, _SMALL_E, _CAPITAL_E = b"\n#.+-0eE"
 _ENDS_FIELD = np.array([chr(byte) in SEPARATORS + "\n#" for byte in range(256)])

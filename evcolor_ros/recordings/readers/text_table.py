@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.recordings.readers.files import File, has_suffix
-from evcolor_ros.recordings.readers.text_numbers import NO_BAD_LINE, SEPARATORS, parse_rows
+from evcolor_ros.recordings.readers.files import SEPARATORS, File, has_suffix
 
 _BLOCK_CHARACTERS = 2**20
 _MAX_LINE_CHARACTERS = 1000
@@ -71,6 +70,9 @@ class TextTable:
 
     def __iter__(self) -> Iterator[NDArray[np.float64]]:
         """Blocks of shape (rows, columns). A column of words is NaN."""
+        # Imported here because it loads Numba, which recordings with no text need not wait for.
+        from evcolor_ros.recordings.readers.text_numbers import NO_BAD_LINE, parse_rows
+
         with open_text(self._file) as file:
             for _ in self.heading:
                 file.readline(_MAX_LINE_CHARACTERS)

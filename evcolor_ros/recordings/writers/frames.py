@@ -93,16 +93,17 @@ class _VideoWriter:
 
     def write(self, frame: Frame) -> None:
         width, height = frame.size
-        # H.264's chroma planes need even sides.
-        padded = cv2.copyMakeBorder(as_rgb(frame.image), 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        image: Any = as_rgb(frame.image)
+        if width % 2 or height % 2:  # H.264's chroma planes need even sides.
+            image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         t = self._playhead.after(frame.t, self._period)
         if self._start is None:
             self._start = t
-            self._stream.height, self._stream.width = padded.shape[:2]
+            self._stream.height, self._stream.width = image.shape[:2]
         tick = round((t - self._start) * _VIDEO_TICKS_PER_SECOND / SECOND)
         self._last_tick = max(tick, self._last_tick + 1)
 
-        planes = np.asarray(cv2.cvtColor(padded, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
         video_frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
         video_frame.pts = self._last_tick
         video_frame.time_base = self._stream.codec_context.time_base
