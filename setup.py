@@ -65,11 +65,11 @@ setup(
         "export": ["onnx>=1.16", "onnxscript>=0.3"],
         # torchvision must match torch, so this one is best kept in an environment of its own.
         "perception": ["pillow", "timm>=1", "torchvision", "transformers>=4.45"],
-        "monitor": ["torchmetrics>=1.0"],
         # Community builds, for machines with no ROS. Never install them over a real one.
         "ros": [
             "ros-jazzy-rclpy[fastrtps]",
             "ros-jazzy-diagnostic-msgs",
+            "ros-jazzy-nav-msgs",
             "ros-jazzy-rosgraph-msgs",
             "ros-jazzy-sensor-msgs",
             "ros-jazzy-std-msgs",

@@ -42,7 +42,7 @@ class Watcher:
         self.latencies: list[float] = []
         """With clock:=true: the seconds from the release of a window's last events to the arrival of its frame."""
         self._release_times: dict[int, float] = {}
-        self.node = rclpy.create_node("benchmark")
+        self.node = rclpy.create_node("benchmark", enable_rosout=False)
         self.node.create_subscription(Image, "/evcolor/rgb", self._on_frame, 50, raw=True)
         self.node.create_subscription(Clock, "/clock", self._on_clock, qos_profile_sensor_data, raw=True)
         self._parameters = self.node.create_client(SetParameters, "/evcolor/synthesis/set_parameters")

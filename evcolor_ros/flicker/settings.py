@@ -13,17 +13,17 @@ EstimatorName = Literal["timing", "linear", "cnn"]
 class FitConfig:
     estimator: EstimatorName = "timing"
     """Ours, or one of the two of Cohen et al."""
-    max_error: float = 30.0
+    max_error: float = ranged(30.0, 1e-6, 1e6)
     """Refuse a fit whose RMSE on held-out colours, on the scale of 0 to 255, is above this."""
-    steps: int = 0
+    steps: int = ranged(0, 0, 10**9)
     """Training steps. 0 takes the estimator's own number."""
-    depth: int = 8
+    depth: int = ranged(8, 0, 64)
     """The separable layers in the middle of the cnn estimator."""
-    seed: int = 0
+    seed: int = ranged(0, 0, 2**32 - 1)
+    """Seeds the simulated samples and the training."""
 
     def __post_init__(self) -> None:
-        require(min(self.steps, self.seed) >= 0 < self.max_error, "Steps, seed and max_error cannot be negative.")
-        require(0 <= self.depth <= 64, "The depth runs from 0 to 64.")
+        require_ranges(self)
 
 
 @dataclass(frozen=True)

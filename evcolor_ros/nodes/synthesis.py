@@ -4,6 +4,8 @@ The executor's thread decodes and enqueues. The worker's thread owns the pipelin
 """
 
 import threading
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,6 +17,7 @@ from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_compressed_image, encode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE
 from evcolor_ros.core.image.colour import to_bytes
+from evcolor_ros.core.stream import Item
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.latched import LATCHED
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Meter, Status
@@ -36,6 +39,7 @@ _TOPICS = {
     "preview": IMAGE,
     "confidence": IMAGE,
 }
+_STATUS_PERIOD_S = 0.25
 _ADVICE = "Start a camera driver or `ros2 bag play`, or launch with source:=PATH for a recording or source:=sim."
 
 
@@ -51,27 +55,15 @@ class SynthesisNode(EvcolorNode):
         self._meter = Meter("rate")
         self.meters.append(self._meter.read)
         self._pipeline: Pipeline | None = None
+        self._pipeline_status = Status(OK, "Starting.")
+        """Replaced by the worker, so that the executor never touches the pipeline."""
         self._queue = WorkQueue(self, other_camera=self._settings.registration is not None)
         self.work(self._synthesize)
 
     def status(self) -> Status:
+        status = self._pipeline_status
         empty = self._queue.why_empty(_ADVICE)
-        if empty:
-            return empty
-        pipeline = self._pipeline
-        if pipeline is None:
-            return Status(OK, "Starting.")
-        values: dict[str, object] = {**pipeline.counts}
-        if sensor := pipeline.synthesizer.sensor():
-            values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
-        if not pipeline.counts["keyframes"]:
-            return self.waiting(f"Waiting for a key-frame. Listening to {self._queue.topics}.", values)
-        if pipeline.halted:
-            return Status(ERROR, pipeline.halted, values)
-        warnings = pipeline.synthesizer.warnings()
-        if warnings:
-            return Status(WARN, " ".join(warnings), values)
-        return Status(OK, f"Synthesizing from {self._queue.topics}.", values)
+        return replace(empty, values=status.values) if empty else status
 
     def _request_change(self, settings: SynthesisSettings) -> None:
         self._queue.submit(partial(self._apply_change, settings))
@@ -96,8 +88,30 @@ class SynthesisNode(EvcolorNode):
             if self._settings.registration:
                 left, top, width, height = self._pipeline.synthesizer.roi
                 self._event_view.publish(RegionOfInterest(x_offset=left, y_offset=top, width=width, height=height))
-            for output in self._pipeline.run(items):
+            for output in self._pipeline.run(self._with_status_updates(items, self._pipeline)):
                 self._publish(output, self._pipeline)
+
+    def _with_status_updates(self, items: Iterable[Item], pipeline: "Pipeline") -> Iterator[Item]:
+        next_update = 0.0
+        for item in items:
+            yield item
+            if time.monotonic() >= next_update:
+                self._pipeline_status = self._status_of(pipeline)
+                next_update = time.monotonic() + _STATUS_PERIOD_S
+
+    def _status_of(self, pipeline: "Pipeline") -> Status:
+        values: dict[str, object] = dict(pipeline.counts)
+        sensor = pipeline.synthesizer.sensor()
+        if sensor:
+            values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
+        if not pipeline.counts["keyframes"]:
+            return self.waiting(f"Waiting for a key-frame. Listening to {self._queue.topics}.", values)
+        if pipeline.halted:
+            return Status(ERROR, pipeline.halted, values)
+        warnings = pipeline.synthesizer.warnings()
+        if warnings:
+            return Status(WARN, " ".join(warnings), values)
+        return Status(OK, f"Synthesizing from {self._queue.topics}.", values)
 
     def _publish(self, output: "OutputFrame", pipeline: "Pipeline") -> None:
         frame = output.frame

@@ -9,23 +9,18 @@ import cv2
 import numpy as np
 import pytest
 from support.stored import REGISTRATION_V1
-from support.streams import EPOCH, MS, Drive, image_message, psnr
+from support.streams import EPOCH, MS, Drive, psnr
 
-from evcolor_ros import Frame, Progress, open_recording
-from evcolor_ros.codecs.encoder import StreamEncoder
+from evcolor_ros import Frame, open_recording
 
 pytest.importorskip("rclpy")
 
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2, RegionOfInterest
-from support.ros_bench import picture, stamp
+from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
+from support.ros_bench import loops, picture, publish_as_driver, stamp
 
 from evcolor_ros.nodes.common.latched import LATCHED
-
-
-def loops(frames):
-    return np.count_nonzero(np.diff([stamp(frame) for frame in frames]) < 0)
 
 
 def test_fresh_frames_at_20_hz_across_loops_and_ctrl_c_exits_0(ros, drive, drive_bag):
@@ -83,28 +78,6 @@ def test_synthesis_can_follow_the_accumulators_frames(ros, drive, drive_bag):
     assert psnr([picture(frame) for frame in frames[-25:]], truth) > 23
 
 
-def publish_rig(ros, drive, frames, until):
-    """Play another driver's topics from this process, beside a lidar, until `until` holds."""
-    kinds = {"camera/events": PointCloud2, "camera/camera_info": CameraInfo}
-    publishers = {topic: ros.node.create_publisher(kind, f"/dvs/{topic}", 200) for topic, kind in kinds.items()}
-    images, lidar = (
-        ros.node.create_publisher(Image, "/rgb/image_raw", 10),
-        ros.node.create_publisher(PointCloud2, "/lidar", 1),
-    )
-    for _ in range(40):
-        encoder = StreamEncoder(drive.size)
-        for true, seen in zip(drive.frames, frames, strict=True):
-            images.publish(image_message(seen.image, seen.t, ros1=False))
-            lidar.publish(PointCloud2())
-            for item in (drive.between(true.t - 50 * MS, true.t), Progress(true.t)):
-                for message in encoder.feed(item):
-                    publishers[message.topic].publish(message.raw)
-            ros.pause(0.05)
-        if until():
-            return
-    pytest.fail("The graph never caught on.")
-
-
 def rig_frames(drive):
     return [
         Frame(frame.t + 10 * MS, np.pad(cv2.resize(frame.image, None, fx=2, fy=2), ((10, 18), (20, 24), (0, 0))))
@@ -117,7 +90,7 @@ def test_an_rgb_topic_from_another_process_gives_colour(ros, drive, tmp_path):
     frames, infos = ros.listen(Image, "/evcolor/rgb"), ros.listen(CameraInfo, "/evcolor/camera_info")
     ros.graph(source="topics", keyframes="/rgb/image_raw", registration=tmp_path / "rig.yaml", keyframe_every=6)
     truth = rig_frames(drive)
-    publish_rig(ros, drive, truth, until=lambda: loops(frames) >= 1)
+    publish_as_driver(ros, drive, truth, until=lambda: loops(frames) >= 1)
     shown = frames[-20:]
     assert psnr([picture(frame) for frame in shown], [truth[stamp(frame) // (50 * MS)].image for frame in shown]) > 26
     views = ros.listen(RegionOfInterest, "/evcolor/event_view", LATCHED)
@@ -128,13 +101,8 @@ def test_an_rgb_topic_from_another_process_gives_colour(ros, drive, tmp_path):
 
 
 def test_a_rig_can_be_recorded_for_registration(ros, drive, tmp_path, evcolor):
-    graph, passes = ros.graph("record", source="topics", keyframes="/rgb/image_raw", record=tmp_path / "rig.mcap"), []
-    publish_rig(
-        ros,
-        drive,
-        rig_frames(drive),
-        lambda: passes.append(ros.says("recorder")) or "Recording" in "".join(passes[:-1]),
-    )
+    graph = ros.graph("record", source="topics", keyframes="/rgb/image_raw", record=tmp_path / "rig.mcap")
+    publish_as_driver(ros, drive, rig_frames(drive), until=lambda: "Recording" in ros.says("recorder"), more_passes=1)
     assert graph.interrupt() == 0
     recorded = Drive.of(open_recording(tmp_path / "rig.mcap", other_camera=True))
     assert np.array_equal(recorded.events.t[-len(drive.events) :], drive.events.t)

@@ -13,10 +13,11 @@ from support.streams import EPOCH, MS, SECOND, events_at, psnr
 
 pytest.importorskip("rclpy")
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Bool
-from support.ros_bench import picture, stamp
+from support.ros_bench import loops, picture, publish_as_driver, stamp
 
 from evcolor_ros import Progress, Reset
 from evcolor_ros.codecs.event_cloud import encode_cloud
@@ -76,7 +77,7 @@ def test_two_graphs_in_their_own_namespaces_on_sim_time_with_and_without_a_clock
     assert are_right(fresh(ros, colour), drive)
 
 
-def test_the_rate_can_be_changed_and_a_bad_one_is_refused_with_its_reason(ros, drive_bag):
+def test_the_rate_and_keyframe_every_can_be_changed_and_a_bad_value_is_refused_with_its_reason(ros, drive_bag):
     frames, confidence = ros.listen(Image, "/evcolor/rgb"), ros.listen(Image, "/evcolor/confidence")
     needed = ros.listen(Bool, "/evcolor/keyframe_needed")
     ros.graph(source=drive_bag, loop="true", keyframe_every=12)
@@ -85,10 +86,42 @@ def test_the_rate_can_be_changed_and_a_bad_one_is_refused_with_its_reason(ros, d
     accepted, reason = ros.set_parameter("/evcolor/synthesis", "rate", -3.0)
     assert not accepted
     assert "out of range" in reason
-    assert not ros.set_parameter("/evcolor/synthesis", "keyframe_every", 2)[0]
+    assert not ros.set_parameter("/evcolor/synthesis", "method", "hold")[0]
+    assert ros.set_parameter("/evcolor/synthesis", "keyframe_every", 1) == (True, "")
+    ros.until(lambda: len(needed) > 40 and not any(message.data for message in needed[-40:]))
     assert ros.set_parameter("/evcolor/synthesis", "rate", 8) == (True, "")
     ros.pause(0.5)
     assert {(stamp(frame) - EPOCH) % (125 * MS) for frame in fresh(ros, frames)} == {0}
+
+
+def test_stray_frames_are_dropped_and_counted_and_inverted_polarity_is_a_warning(ros, drive):
+    published = list(drive.frames)
+    published[7] = replace(published[7], image=published[7].image[:80])
+    published[14] = replace(published[14], t=published[14].t + 700 * MS)
+    inverted = replace(drive, events=replace(drive.events, polarity=~drive.events.polarity))
+    frames = ros.listen(Image, "/evcolor/rgb")
+    node = ros.run("synthesis", events="/dvs/camera/events", keyframes="/rgb/image_raw")
+
+    def has_noticed_all():
+        values = ros.values("synthesis")
+        are_counted = "frames of another size" in values and values["stray stamps"] != "0"
+        return are_counted and "polarity" in ros.says("synthesis") and loops(frames) >= 1
+
+    publish_as_driver(ros, inverted, published, until=has_noticed_all)
+    assert ros.status("synthesis").level == DiagnosticStatus.WARN
+    steps = np.diff([stamp(frame) for frame in frames])
+    assert all(step > 0 or step < -SECOND for step in steps)  # Only the loop goes back.
+    assert node.interrupt() == 0
+
+
+def test_a_crashed_live_node_is_respawned_up_to_the_limit(ros, tmp_path):
+    graph = ros.graph("record", source="topics", record=tmp_path / "run.mcap", max_respawns=1)
+    for start in (1, 2):
+        ros.until(lambda start=start: graph.output.count("Waiting") >= start and graph.node_pid("recorder"))
+        os.kill(graph.node_pid("recorder"), signal.SIGKILL)
+        ros.until(lambda: "started again" in graph.output)
+    assert graph.wait() == 1
+    assert graph.output.count("started again") == 1
 
 
 def test_a_change_of_resolution_is_followed(ros, drive, drive_bag, tmp_path):

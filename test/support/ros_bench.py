@@ -5,15 +5,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import numpy as np
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
 from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_srvs.srv import Trigger
+
+from evcolor_ros import Progress
+from evcolor_ros.codecs.encoder import StreamEncoder
+from support.streams import MS, image_message
 
 PATIENCE_S = 60
 
@@ -25,8 +31,15 @@ class Process:
 
     @property
     def output(self):
-        with open(self._log.name) as log:  # noqa: PTH123
-            return log.read()
+        return Path(self._log.name).read_text()
+
+    def node_pid(self, executable):
+        """Of one of the nodes that `evcolor run` has started, or None."""
+        for pid in Path(f"/proc/{self.child.pid}/task/{self.child.pid}/children").read_text().split():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if executable in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):
+                    return int(pid)
+        return None
 
     def has_ended(self):
         return self.child.poll() is not None
@@ -72,15 +85,16 @@ class Bench(ExitStack):
         self.node.create_subscription(kind, topic, received.append, qos)
         return received
 
+    def status(self, node):
+        """The node's latest entry on /diagnostics. An empty one if there is none yet."""
+        entries = (entry for report in reversed(self._diagnostics) for entry in report.status)
+        return next((entry for entry in entries if entry.name.endswith(f"/{node}")), DiagnosticStatus())
+
     def says(self, node):
-        """The node's latest diagnostic message."""
-        messages = [s.message for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
-        return messages[-1] if messages else ""
+        return self.status(node).message
 
     def values(self, node):
-        """The values of the node's latest diagnostics."""
-        reports = [s.values for report in self._diagnostics for s in report.status if s.name.endswith(f"/{node}")]
-        return {pair.key: pair.value for pair in reports[-1]} if reports else {}
+        return {pair.key: pair.value for pair in self.status(node).values}
 
     def call(self, service, patience=PATIENCE_S):
         reply = self._ask(Trigger, service, Trigger.Request(), patience)
@@ -121,6 +135,36 @@ class Bench(ExitStack):
     def pause(self, seconds):
         deadline = time.monotonic() + seconds
         self.until(lambda: time.monotonic() > deadline)
+
+
+def publish_as_driver(ros, drive, frames, until, more_passes=0):
+    """Loop `drive`'s events on /dvs/camera and `frames` on /rgb, beside a lidar, until `until` holds after a pass."""
+    publishers = {
+        "camera/events": ros.node.create_publisher(PointCloud2, "/dvs/camera/events", 200),
+        "camera/camera_info": ros.node.create_publisher(CameraInfo, "/dvs/camera/camera_info", 200),
+    }
+    images = ros.node.create_publisher(Image, "/rgb/image_raw", 10)
+    lidar = ros.node.create_publisher(PointCloud2, "/lidar", 1)
+
+    def one_pass():
+        encoder = StreamEncoder(drive.size)
+        for true, published in zip(drive.frames, frames, strict=True):
+            images.publish(image_message(published.image, published.t, ros1=False))
+            lidar.publish(PointCloud2())
+            for item in (drive.between(true.t - 50 * MS, true.t), Progress(true.t)):
+                for message in encoder.feed(item):
+                    publishers[message.topic].publish(message.raw)
+            ros.pause(0.05)
+        return until()
+
+    ros.until(one_pass)
+    for _ in range(more_passes):
+        one_pass()
+
+
+def loops(frames):
+    """How often the stamps step back."""
+    return np.count_nonzero(np.diff([stamp(frame) for frame in frames]) < 0)
 
 
 def stamp(message):

@@ -3,8 +3,6 @@
 An argument that is left out is None here. It then sets no parameter, so that `params_file` can.
 """
 
-# ruff: noqa: RUF009  (the calls return dataclass fields)
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
