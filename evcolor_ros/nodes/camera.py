@@ -62,7 +62,9 @@ class CameraNode(EvcolorNode):
         """Once one is found, the node stands by for good: synthesis stays with that topic, even if it pauses."""
         if self._outputs is None and self._other_event_topic is None:
             self._discovery.refresh()
-            self._other_event_topic = next(event_topics(self._discovery.types, self._discovery.holds_events), None)
+            self._other_event_topic = next(
+                event_topics(self._discovery.robot_types, self._discovery.holds_events), None
+            )
 
     def _keep_connected(self) -> None:
         from evcolor_ros.devices.camera.connection import CameraUnavailable

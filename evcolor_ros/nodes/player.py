@@ -125,9 +125,7 @@ class PlayerNode(EvcolorNode):
         """Return the message type for each name to publish, and log the topics that are left out."""
         stereo = self._settings.stereo
         recorded_types = self._recording.other_topics(stereo)
-        names, left_out = choose_other_topics(
-            recorded_types, self._settings.other_topics_namespace, self.get_namespace()
-        )
+        names, left_out = choose_other_topics(recorded_types, self.robot_namespace, self.get_namespace())
         left_out += [f"{topic} (not a standard ROS 2 type)" for topic in self._recording.unplayable_topics(stereo)]
         types = {}
         for topic, name in names.items():

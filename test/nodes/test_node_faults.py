@@ -124,6 +124,19 @@ def test_a_crashed_live_node_is_respawned_up_to_the_limit(ros, tmp_path):
     assert graph.output.count("started again") == 1
 
 
+def test_a_node_under_a_robots_namespace_does_not_take_another_robots_events(ros, tmp_path):
+    publishers = [ros.node.create_publisher(PointCloud2, f"/{robot}/dvs/events", 10) for robot in ("car1", "car10")]
+    ros.run("recorder", out=tmp_path / "run.mcap", robot_namespace="/car1")
+
+    def has_chosen():
+        for publisher in publishers:
+            publisher.publish(encode_cloud(events_at([EPOCH]), EPOCH, "camera"))
+        return "no image topic beside /car1/dvs/events" in ros.says("recorder")
+
+    ros.until(has_chosen)
+    assert publishers[1].get_subscription_count() == 0
+
+
 def test_a_change_of_resolution_is_followed(ros, drive, drive_bag, tmp_path):
     small = replace(
         drive, size=(64, 48), frames=[replace(frame, image=frame.image[:48, :64]) for frame in drive.frames]

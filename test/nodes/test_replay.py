@@ -68,7 +68,7 @@ def test_an_excerpt_plays_on_both_cameras_and_the_imu_with_no_warning(ros, drive
 
 def test_playback_can_be_stepped_resumed_paused_and_sped_up(ros, stereo_bag):
     clouds, imu = ros.listen(PointCloud2, "/evcolor/camera/events"), ros.listen(Imu, "/car1/davis/left/imu")
-    player = ros.run("player", source=stereo_bag, start_paused="true", other_topics_namespace="/car1")
+    player = ros.run("player", source=stereo_bag, start_paused="true", robot_namespace="/car1")
     ros.until(lambda: "Paused" in ros.says("player"))
     assert (clouds, imu) == ([], [])
 

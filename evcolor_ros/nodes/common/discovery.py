@@ -28,6 +28,12 @@ class Discovery:
     def is_probing(self) -> bool:
         return bool(self._probes)
 
+    @property
+    def robot_types(self) -> dict[str, str]:
+        """Those of `types` that are below the robot's namespace. A topic that was not named is chosen from these."""
+        prefix = f"{self._node.robot_namespace}/"
+        return {topic: msgtype for topic, msgtype in self.types.items() if topic.startswith(prefix)}
+
     def refresh(self) -> bool:
         """Look again. Return whether the topics are the same as last time: a bag's do not all appear at once."""
         before = self.types

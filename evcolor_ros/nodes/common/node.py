@@ -19,7 +19,7 @@ from rclpy.node import Node
 
 from evcolor_ros.core.settings import Settings
 from evcolor_ros.nodes.common.parameters import declare_settings, parameter_rules
-from evcolor_ros.nodes.common.settings import RESPAWN_VARIABLE
+from evcolor_ros.nodes.common.settings import RESPAWN_VARIABLE, RobotSettings
 
 OK = DiagnosticStatus.OK
 WARN = DiagnosticStatus.WARN
@@ -83,6 +83,8 @@ class EvcolorNode(Node):  # type: ignore[misc]
         """Each is read once for every report on /diagnostics."""
         self.is_respawned = RESPAWN_VARIABLE in os.environ
         """Whether this process replaces one that crashed."""
+        self.robot_namespace = f"/{self.declare(RobotSettings).robot_namespace.strip('/')}".rstrip("/")
+        """Such as /car1. Empty for the root."""
         self.uses_coroutines = False
         """Whether any callback is one. Not every executor can run them."""
         self._started = time.monotonic()

@@ -14,6 +14,12 @@ RESPAWN_VARIABLE = "EVCOLOR_RESPAWNED"
 
 
 @dataclass(frozen=True)
+class RobotSettings:
+    robot_namespace: str = "/"
+    """Keeps robots apart: topics are searched for only below it, and a recording's other topics are put below it."""
+
+
+@dataclass(frozen=True)
 class EventOutputSettings:
     event_format: Literal["cloud", "event_packet"] = "cloud"
     """How events are published. `cloud` needs no message package; `event_packet` is event_camera_msgs/EventPacket."""
@@ -50,8 +56,6 @@ class PlayerSettings:
     """Play both cameras, into left/ and right/."""
     other_topics: bool = True
     """Publish the recording's other topics too, such as IMU, lidar and TF."""
-    other_topics_namespace: str = "/"
-    """Put before the other topics' absolute names, so that two robots' recordings stay apart."""
     subscribers: int = ranged(1, 0, 1000)
     """Hold playback until the events have this many subscribers."""
     wait_for: tuple[str, ...] = ()

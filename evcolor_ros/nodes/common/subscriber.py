@@ -130,7 +130,8 @@ class StreamSubscriber:
         self._search_timer.timer_period_ns = round(period_s * 1e9)
 
     def _choose_topics(self) -> None:
-        types = self._discovery.types
+        is_free_choice = self._other_camera and not self._named_keyframes
+        types = self._discovery.robot_types if is_free_choice else self._discovery.types
         try:
             self.decoder = self.decoder or self._make_decoder()
             topics = self.decoder.topics
@@ -145,7 +146,7 @@ class StreamSubscriber:
             self.waiting_for = f"nothing has arrived on {topics.events} or {topics.events_info}"
 
     def _make_decoder(self) -> StreamDecoder:
-        types = self._discovery.types
+        types = self._discovery.types if self._named_events else self._discovery.robot_types
         previous = self._candidate
         self._candidate = choose_events(types, self._named_events, self._discovery.holds_events)
         if not self._named_events and self._candidate != previous and self._discovery.is_probing:

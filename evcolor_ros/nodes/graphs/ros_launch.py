@@ -62,8 +62,8 @@ class _RunningGraph:
     def start(self, nodes: list[NodeSpec], context: Any) -> list[Any]:
         pushed_namespace = context.launch_configurations.get("ros_namespace")
         for node in nodes:
-            if node.executable == "player" and pushed_namespace:
-                node = replace(node, parameters={**node.parameters, "other_topics_namespace": pushed_namespace})
+            if pushed_namespace:
+                node = replace(node, parameters={**node.parameters, "robot_namespace": pushed_namespace})
             process = Node(
                 package="evcolor_ros",
                 executable=node.executable,
