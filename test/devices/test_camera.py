@@ -29,10 +29,8 @@ START_US = 5_000_000
 def aedat4(tmp_path):
     """Two neighbouring events, a lone one, a red frame exposed for 4 ms, two triggers, and an IMU sample."""
     path = tmp_path / "camera.aedat4"
-    writer, batch = (
-        dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.DAVISConfig("bench", (64, 48))),
-        dv.EventStore(),
-    )
+    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.DAVISConfig("bench", (64, 48)))
+    batch = dv.EventStore()
     for us, x, on in ((0, 10, True), (100, 11, False), (9000, 40, True)):
         batch.push_back(START_US + us, x, 20, on)
     writer.writeEvents(batch)
@@ -47,7 +45,8 @@ def aedat4(tmp_path):
 
 
 def captured(path, **settings):
-    capture, items = Capture([dv.io.MonoCameraRecording(str(path))], CameraSettings(**settings)), []
+    capture = Capture([dv.io.MonoCameraRecording(str(path))], CameraSettings(**settings))
+    items = []
     with pytest.raises(connection.CameraUnavailable, match="lost"):
         items.extend(capture.read(ClockSync(monotonic=True), lambda: EPOCH + 9 * MS - 1, lambda: True))
     return items
@@ -77,16 +76,28 @@ def test_an_aedat4_file_reads_the_same_on_its_own_clock(aedat4):
     assert_is_the_bench_recording(list(open_recording(aedat4)), START_US * 1000)
 
 
+def test_data_that_piled_up_while_connecting_is_not_stamped_in_the_future(tmp_path):
+    path = tmp_path / "backlog.aedat4"
+    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.EventOnlyConfig("bench", (64, 48)))
+    batch = dv.EventStore()
+    for us in range(0, 3_000_000, 100):  # Three of the writer's packets.
+        batch.push_back(START_US + us, 1, 1, True)
+    writer.writeEvents(batch)
+    del writer
+    assert max(item.t[-1] for item in captured(path) if isinstance(item, Events)) == EPOCH + 9 * MS
+
+
 def test_the_background_filter_drops_lone_events(aedat4):
     items = captured(aedat4, background_filter_ms=2, refractory_filter_ms=1)
     assert [x for item in items if isinstance(item, Events) for x in item.x] == [11]
 
 
-class Checked:
+class CheckedCamera:
     """Stands in for a camera: has the installed class's methods, and checks calls against their signatures."""
 
     def __init__(self, model, resolution=(346, 260)):
-        self.calls, self._class = {}, getattr(dv.io.camera, model)
+        self.calls = {}
+        self._class = getattr(dv.io.camera, model)
         self._answers = {
             "getCameraName": model,
             "getEventResolution": resolution,
@@ -107,7 +118,7 @@ class Checked:
 
 @pytest.mark.parametrize(("chip", "resolution"), [("Davis346", (346, 260)), ("Davis240", (240, 180))])
 def test_davis_settings_fit_the_installed_signatures(chip, resolution):
-    camera = Checked("DAVIS", resolution)
+    camera = CheckedCamera("DAVIS", resolution)
     connection.configure(camera, CameraSettings(exposure_ms=2.5, frame_rate=10, triggers=True, biases=("On=5:255",)))
     assert camera.calls["setAutoExposure"] == (False,)
     assert camera.calls["setExposureDuration"] == (timedelta(microseconds=2500),)
@@ -117,7 +128,7 @@ def test_davis_settings_fit_the_installed_signatures(chip, resolution):
 
 
 def test_dvxplorer_settings_fit_the_installed_signatures():
-    camera = Checked("DVXplorer")
+    camera = CheckedCamera("DVXplorer")
     connection.configure(camera, CameraSettings(triggers=True, biases=("On=9", "Off=7")))
     assert (camera.calls["setContrastThresholdOn"], camera.calls["setContrastThresholdOff"]) == ((9,), (7,))
 
@@ -142,13 +153,13 @@ def test_cameras_have_the_methods_that_the_read_loop_uses_on_files(model):
 )
 def test_a_setting_the_camera_lacks_is_refused(model, settings, cause):
     with pytest.raises(InputError, match=cause):
-        connection.configure(Checked(model), CameraSettings(**settings))
+        connection.configure(CheckedCamera(model), CameraSettings(**settings))
 
 
 def test_cameras_are_chosen_by_serial_and_never_guessed(monkeypatch):
     opened = []
     monkeypatch.setattr(dv.io.camera, "discover", lambda: [SimpleNamespace(serialNumber=s) for s in ("A1", "B2")])
-    monkeypatch.setattr(dv.io.camera, "open", lambda serial: opened.append(serial) or Checked("DAVIS"))
+    monkeypatch.setattr(dv.io.camera, "open", lambda serial: opened.append(serial) or CheckedCamera("DAVIS"))
     connection.connect(CameraSettings(serial="B2"))
     assert opened == ["B2"]
     with pytest.raises(InputError, match="A1, B2"):
@@ -180,9 +191,11 @@ def test_frames_stop_and_resume_when_the_source_is_killed_and_restarted(ros, tmp
     from sensor_msgs.msg import Image, Imu
     from support.ros_bench import stamp
 
-    ports, began = (free_port(), free_port(), free_port()), time.time_ns()
+    ports = free_port(), free_port(), free_port()
+    began = time.time_ns()
     serve = sys.executable, SUPPORT / "dv_server.py", *ports
-    server, frames = ros.start(*serve), ros.listen(Image, "/evcolor/rgb")
+    server = ros.start(*serve)
+    frames = ros.listen(Image, "/evcolor/rgb")
     address = ",".join(f"127.0.0.1:{port}" for port in ports)
     graph = ros.graph(address=address, frame_id="front", record=tmp_path / "live.mcap")
     imu = ros.listen(Imu, "/evcolor/camera/imu")
@@ -193,7 +206,8 @@ def test_frames_stop_and_resume_when_the_source_is_killed_and_restarted(ros, tmp
 
     server.child.kill()
     ros.until(lambda: "Nothing is streaming" in ros.says("camera") and "Nothing is arriving" in ros.says("synthesis"))
-    before, restarted = len(frames), time.time_ns()
+    before = len(frames)
+    restarted = time.time_ns()
     ros.pause(1)
     assert len(frames) == before
 

@@ -111,7 +111,8 @@ def test_a_rig_can_be_recorded_for_registration(ros, drive, tmp_path, evcolor):
 
 
 def test_with_no_source_the_graph_waits_and_says_what_to_do(ros):
-    graph, frames = ros.graph(), ros.listen(Image, "/evcolor/rgb")
+    graph = ros.graph()
+    frames = ros.listen(Image, "/evcolor/rgb")
     ros.until(lambda: "source:=sim" in graph.output and re.search("No iniVation camera|Not looking", graph.output))
     assert (frames, graph.interrupt()) == ([], 0)
 

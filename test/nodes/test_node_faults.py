@@ -24,13 +24,13 @@ from evcolor_ros.codecs.event_cloud import encode_cloud
 from evcolor_ros.nodes.common.work_queue import ItemQueue
 
 
-def fresh(ros, frames, wanted=10):
+def next_frames(ros, frames, wanted=10):
     frames.clear()
     ros.until(lambda: len(frames) >= wanted)
     return list(frames)
 
 
-def are_right(frames, drive):
+def show_the_drive(frames, drive):
     truth = [drive.frames[(stamp(frame) - EPOCH) // (50 * MS)].image for frame in frames]
     return psnr([picture(frame) for frame in frames], truth) > 23
 
@@ -47,12 +47,12 @@ def test_any_start_order_a_restart_of_any_node_and_clean_exits(ros, drive, drive
     assert "/diagnostics" in nodes["synthesis"].output
     nodes |= {name: ros.run(name, **parameters[name]) for name in ("accumulator", "player")}
     for name in nodes:
-        assert are_right(fresh(ros, frames), drive)
-        assert fresh(ros, counts)
+        assert show_the_drive(next_frames(ros, frames), drive)
+        assert next_frames(ros, counts)
         nodes[name].child.kill()
         ros.pause(0.5)
         nodes[name] = ros.run(name, **parameters[name])
-    assert are_right(fresh(ros, frames), drive)
+    assert show_the_drive(next_frames(ros, frames), drive)
 
     expected = {
         "synthesis": ("rate", "events dropped", "on threshold"),
@@ -71,10 +71,10 @@ def test_two_graphs_in_their_own_namespaces_on_sim_time_with_and_without_a_clock
     colour, grey = ros.listen(Image, "/front/rgb"), ros.listen(Image, "/rear/rgb")
     common = {"loop": "true", "keyframe_every": 6, "params_file": tmp_path / "sim.yaml"}
     ros.graph(source=drive_bag, namespace="front", **common)
-    assert are_right(fresh(ros, colour), drive)
+    assert show_the_drive(next_frames(ros, colour), drive)
     ros.graph(source=drive.grey().save(tmp_path / "grey.bag"), namespace="rear", clock="true", **common)
-    assert not any(np.ptp(picture(frame), axis=2).any() for frame in fresh(ros, grey))
-    assert are_right(fresh(ros, colour), drive)
+    assert not any(np.ptp(picture(frame), axis=2).any() for frame in next_frames(ros, grey))
+    assert show_the_drive(next_frames(ros, colour), drive)
 
 
 def test_the_rate_and_keyframe_every_can_be_changed_and_a_bad_value_is_refused_with_its_reason(ros, drive_bag):
@@ -91,7 +91,7 @@ def test_the_rate_and_keyframe_every_can_be_changed_and_a_bad_value_is_refused_w
     ros.until(lambda: len(needed) > 40 and not any(message.data for message in needed[-40:]))
     assert ros.set_parameter("/evcolor/synthesis", "rate", 8) == (True, "")
     ros.pause(0.5)
-    assert {(stamp(frame) - EPOCH) % (125 * MS) for frame in fresh(ros, frames)} == {0}
+    assert {(stamp(frame) - EPOCH) % (125 * MS) for frame in next_frames(ros, frames)} == {0}
 
 
 def test_stray_frames_are_dropped_and_counted_and_inverted_polarity_is_a_warning(ros, drive):
@@ -141,7 +141,8 @@ def test_a_change_of_resolution_is_followed(ros, drive, drive_bag, tmp_path):
     small = replace(
         drive, size=(64, 48), frames=[replace(frame, image=frame.image[:48, :64]) for frame in drive.frames]
     )
-    frames, synthesis = ros.listen(Image, "/evcolor/rgb"), ros.run("synthesis", keyframe_every=6)
+    frames = ros.listen(Image, "/evcolor/rgb")
+    synthesis = ros.run("synthesis", keyframe_every=6)
     for bag, width in ((drive_bag, 128), (small.save(tmp_path / "small.bag"), 64)):
         player = ros.run("player", source=bag, loop="true")
         ros.until(lambda: [frame.width for frame in frames[-10:]] == [width] * 10)  # noqa: B023
@@ -170,7 +171,8 @@ def test_an_overloaded_node_sheds_the_oldest_frames_and_counts_them(ros, drive_b
 @pytest.mark.skipif(os.environ.get("ROS_DISTRO") == "humble", reason="its rclpy does not number messages")
 def test_clouds_that_the_transport_lost_are_counted(ros):
     node = ros.run("synthesis", events="/events")
-    publisher, stamps = ros.node.create_publisher(PointCloud2, "/events", qos_profile_sensor_data), count(EPOCH, MS)
+    publisher = ros.node.create_publisher(PointCloud2, "/events", qos_profile_sensor_data)
+    stamps = count(EPOCH, MS)
 
     def lost_after(clouds):
         for t in islice(stamps, clouds):

@@ -18,6 +18,8 @@ _PRODUCTS = "84[0-1]?"
 _UDEV_RULE = (
     f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{_VENDOR}", ATTR{{idProduct}}=="{_PRODUCTS}", MODE="0660", GROUP="plugdev"'
 )
+_BATCH_INTERVAL = timedelta(milliseconds=5)  # Half of one of the windows in which events are published.
+_MAX_REASON_LENGTH = 200
 
 
 class CameraUnavailable(Exception):
@@ -54,7 +56,7 @@ def configure(camera: Any, settings: CameraSettings) -> None:
         require(hasattr(camera, method), f"A {camera.getCameraName()} has no setting for {setting}.")
         getattr(camera, method)(*values)
 
-    camera.setTimeInterval(timedelta(milliseconds=5))
+    camera.setTimeInterval(_BATCH_INTERVAL)
     if camera.isFrameStreamAvailable() and not settings.frames:
         call("frames", "setFramesRunning", False)
     if camera.isFrameStreamAvailable() or settings.exposure_ms:
@@ -90,7 +92,7 @@ def lacking_permission(root: Path = Path("/")) -> str | None:
 
 def reason(error: Exception) -> str:
     """dv-processing appends a stack trace to its messages."""
-    return " ".join(str(error).partition("Stacktrace")[0].split())[-200:]
+    return " ".join(str(error).partition("Stacktrace")[0].split())[-_MAX_REASON_LENGTH:]
 
 
 def _open_stream(address: str) -> Any:
@@ -103,14 +105,15 @@ def _open_stream(address: str) -> Any:
 
 
 def _bias_call(camera: Any, bias: str) -> tuple[Any, ...]:
+    """The name of the method that sets `bias`, and its arguments."""
     parts = re.fullmatch(r"(\w+)=(\d+)(?::(\d+))?", bias)
     if parts is None:
         raise InputError(f"The bias {bias!r} is neither NAME=COARSE:FINE nor On=N or Off=N.")
-    name, first, second = parts.groups()
-    if second is None:
-        return f"setContrastThreshold{name}", int(first)
+    name, coarse, fine = parts.groups()
+    if fine is None:  # A DVXplorer has a single number for each threshold.
+        return f"setContrastThreshold{name}", int(coarse)
     model = "Davis240" if camera.getEventResolution()[0] == 240 else "Davis346"
     names = getattr(dv.io.camera.DAVIS, f"{model}BiasCF").__members__
     require(name in names, f"There is no bias {name}. Choose from {', '.join(names)}.")
-    require(int(first) <= 7 and int(second) <= 255, f"In the bias {bias}, coarse takes 0 to 7 and fine 0 to 255.")
-    return f"set{model}BiasCoarseFine", names[name], int(first), int(second)
+    require(int(coarse) <= 7 and int(fine) <= 255, f"In the bias {bias}, coarse takes 0 to 7 and fine 0 to 255.")
+    return f"set{model}BiasCoarseFine", names[name], int(coarse), int(fine)

@@ -140,6 +140,8 @@ class StreamSubscriber:
                 self.decoder.topics = Topics(topics.events, keyframes)
         except MissingTopic as missing:
             self.waiting_for = str(missing)
+            if self._node.robot_namespace and not self.knows_event_topic:
+                self.waiting_for += f" below {self._node.robot_namespace}"
             return
         self.waiting_for = None
         if self.decoder.size is None:

@@ -128,7 +128,8 @@ def _require_parameter_file(path: Path) -> None:
         remove_ros_args(["evcolor", "--ros-args", "--params-file", str(path)])
     except RuntimeError as error:
         # rcl puts its own words before the parser's, and a place in its source after them.
-        reason = str(error).rpartition("Error: ")[2].partition(", at ")[0].strip(" .")
+        reason = str(error).rpartition("Error: ")[2].partition(", at ")[0]
+        reason = " ".join(reason.split()).rstrip(".")
         raise InputError(
             f"{path} is not a ROS parameter file: {reason}. config/car_synthesis.yaml shows the layout."
         ) from error
