@@ -10,7 +10,7 @@ endif
 TORCH ?= torch==2.13.0
 
 COMMA := ,
-EXTRAS := camera,cluster,export,monitor,screen,test,train
+EXTRAS := camera,cluster,export,screen,test,train
 
 ifdef ROS_DISTRO
 # ROS's compiled modules fit only its own interpreter and NumPy, and colcon needs the older setuptools.
