@@ -15,6 +15,7 @@ With --against, the first three parts also measure another checkout, by turns wi
 """
 
 import argparse
+import compileall
 import itertools
 import os
 import subprocess
@@ -118,7 +119,8 @@ def seconds_to_first_frame(bag: Path, checkout: Path) -> float:
 def startup(checkouts: list[Path]) -> None:
     bag = bag_of(*STREAMS[0])
     for checkout in checkouts:
-        seconds_to_first_frame(bag, checkout)  # The first run compiles.
+        compileall.compile_dir(checkout / "evcolor_ros", quiet=1)  # As an install does.
+        seconds_to_first_frame(bag, checkout)  # The first run compiles the kernels.
     # The process ends at once, so that the interpreter's slow exit does not count as importing.
     import_only = partial(subprocess.run, [sys.executable, "-c", "import os, torch, rclpy; os._exit(0)"], check=True)
     imports = []
