@@ -5,7 +5,7 @@ Usage: readers.py [EVENTS [FORMAT...]]. Peers that are not installed are left ou
     pip install expelliarmus faery event_stream evlib tonic pandas polars dv-processing
 
 Every reader must deliver t, x, y and polarity. Where a format has no library of its own, the peer is h5py, NumPy or
-rosbags, used as the dataset's own tools use it. The figures are CPU time, from the best of three interleaved rounds.
+rosbags, loading the arrays as they are stored. The figures are CPU time, from the best of three interleaved rounds.
 """
 
 import os
@@ -71,6 +71,13 @@ def with_h5py(names: tuple[str, ...], path: Path) -> int:
     return len(arrays[0])
 
 
+def with_event_utils(path: Path) -> int:
+    """Its own reader loads the four arrays and signs the polarity."""
+    with h5py.File(path) as file:
+        arrays = [file[f"events/{name}s"][:] for name in "txyp"]
+    return len(np.where(arrays[3], 1, -1))
+
+
 def with_h5py_on_packets(path: Path) -> int:
     """As ddd20-utils does it."""
     count = 0
@@ -84,9 +91,20 @@ def with_h5py_on_packets(path: Path) -> int:
 
 def with_numpy(path: Path) -> int:
     if (path / "events_ts.npy").exists():
-        return len([np.load(file) for file in sorted(path.glob("events_*.npy"))][0])  # noqa: RUF015
+        return min(len(np.load(file)) for file in path.glob("events_*.npy"))
     archives = map(np.load, sorted(path.glob("events/*.npz")) if path.is_dir() else [path])
-    return sum(len([archive[name] for name in archive][0]) for archive in archives)  # noqa: RUF015
+    return sum(min(len(archive[name]) for name in archive) for archive in archives)
+
+
+def with_evreal(path: Path) -> int:
+    """Its own reader maps the files, and gives each frame interval as floats with a signed polarity."""
+    t, xy, polarity = (np.load(path / f"events_{name}.npy", mmap_mode="r") for name in ("ts", "xy", "p"))
+    count = 0
+    for start in range(0, len(t), EVENTS_PER_SECOND // 20):
+        rows = slice(start, start + EVENTS_PER_SECOND // 20)
+        columns = np.array(t[rows]), xy[rows, 0].astype("f4"), xy[rows, 1].astype("f4"), 2.0 * polarity[rows] - 1
+        count += len(columns[0])
+    return count
 
 
 def with_expelliarmus(encoding: str, path: Path) -> int:
@@ -167,13 +185,15 @@ FORMATS: dict[str, tuple[Callable[..., Path], dict[str, Peer]]] = {
     "DSEC, VECtor": (formats.vector, h5py_peer(*(f"events/{name}" for name in "txyp"))),
     "M3ED": (formats.m3ed, h5py_peer(*(f"prophesee/left/{name}" for name in "txyp"))),
     "EDS": (formats.eds, h5py_peer(*"txyp")),
-    "event_utils": (formats.event_utils, h5py_peer(*(f"events/{name}s" for name in "txyp"))),
+    "event_utils": (formats.event_utils, {"h5py, as event_utils uses it": with_event_utils}),
+    "event_utils, unconverted": (formats.event_utils, h5py_peer(*(f"events/{name}s" for name in "txyp"))),
     "v2e": (formats.v2e_hdf5, h5py_peer("events")),
     "Metavision HDF5": (formats.metavision_hdf5, h5py_peer("CD/events")),
     "DDD": (formats.ddd, {"h5py": with_h5py_on_packets}),
     "Time Lens": (formats.time_lens, {"NumPy": with_numpy}),
     "BS-ERGB": (formats.bs_ergb, {"NumPy": with_numpy}),
-    "EVREAL": (formats.evreal, {"NumPy": with_numpy}),
+    "EVREAL": (formats.evreal, {"NumPy, as EVREAL uses it": with_evreal}),
+    "EVREAL, unconverted": (formats.evreal, {"NumPy": with_numpy}),
     "npz": (formats.npz_columns, {"NumPy": with_numpy}),
     "AEDAT 2.0": (formats.aedat2, {"tonic": with_tonic, "evlib": with_evlib}),
     "AEDAT 3.1": (formats.aedat3, {"tonic": with_tonic, "evlib": with_evlib}),

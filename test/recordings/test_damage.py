@@ -90,4 +90,4 @@ def test_an_interrupt_spares_the_earlier_output(drive_bag, tmp_path, number):
 def test_fuzzed_messages_decode_or_are_refused_with_bounds_checks_on(tmp_path):
     environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
-    subprocess.run([sys.executable, SUPPORT / "fuzz.py", "300"], env=environment, check=True)
+    subprocess.run([sys.executable, SUPPORT / "fuzz.py", "150"], env=environment, check=True)

@@ -200,8 +200,11 @@ def choose_event_group(arrays: Mapping[str, Array], named: str | None) -> str:
 def to_pixels(coordinates: NDArray[Any]) -> NDArray[np.uint16]:
     if coordinates.dtype.kind == "f":
         coordinates = np.rint(coordinates)
+    elif coordinates.dtype.itemsize == 2:
+        coordinates = np.ascontiguousarray(coordinates, np.uint16)  # A negative one becomes too large.
+    is_negative = coordinates.dtype.kind != "u" and not coordinates.min(initial=0) >= 0
     require(
-        coordinates.min(initial=0) >= 0 and coordinates.max(initial=0) < MAX_SIDE,
+        not is_negative and coordinates.max(initial=0) < MAX_SIDE,
         f"some of its event coordinates are not between 0 and {MAX_SIDE - 1}",
     )
     return coordinates.astype(np.uint16, copy=False)
