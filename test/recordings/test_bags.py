@@ -155,7 +155,8 @@ def test_empty_packets_with_no_size_change_nothing(drive, drive_bag, tmp_path):
     assert np.array_equal(padded.events.t, plain.events.t)
 
 
-def test_a_change_of_resolution_in_a_file_is_named(drive, refusal, tmp_path):
+def test_a_change_of_resolution_in_a_file_is_named(drive, evcolor, tmp_path, caplog):
     frames = [*drive.frames[:9], *(replace(frame, image=frame.image[:48, :64]) for frame in drive.frames[9:])]
     bag = replace(drive, frames=frames).save(tmp_path / "a.bag")
-    assert "64x48 but the events are 128x96" in refusal("synthesize", bag, "--out", tmp_path / "out.mp4")
+    evcolor("synthesize", bag, "--out", tmp_path / "out.mp4")
+    assert "is 64x48. Frames of another size are dropped" in caplog.text
