@@ -3,7 +3,7 @@
   ros__parameters:
     rate: 20
     keyframe_every: 1
-    max_keyframe_age: 2.0
+    restore: true
     tolerance: 0.03
 
 /**/accumulator:

@@ -1,5 +1,6 @@
 """`evcolor synthesize`."""
 
+import logging
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,8 @@ from evcolor_ros.cli.batch.runner import BatchConfig, run_batch
 from evcolor_ros.core.errors import require
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.settings import SynthesisSettings
+
+_log = logging.getLogger(__name__)
 
 
 def synthesize(
@@ -24,7 +27,7 @@ def synthesize(
     format: Literal["mp4", "mcap", "png"] = "mp4",
     overwrite: bool = False,
 ) -> None:
-    """Make video from recordings' key-frames and events.
+    """Make video from recordings' events and, if they have any, key-frames.
 
     Args:
         recordings: Anything that `evcolor info` reads, or `sim` for the built-in drive.
@@ -59,7 +62,10 @@ def _synthesize_one(
     times = read_times(at) if at else None
     registered = synthesis.registration is not None
     source = open_recording(recording, other_camera=registered, **asdict(reading))
-    source.first_frame(registered)
+    if source.reader.why_no_frames and synthesis.restores and not registered:
+        _log.warning("The picture is grey, and made from events alone: %s.", source.reader.why_no_frames)
+    else:
+        source.first_frame(registered)
     with open_frames(out, overwrite, 0 if at else synthesis.rate) as write:
         from evcolor_ros.synthesis.pipeline import Pipeline  # Last, so that bad input need not wait for torch.
 

@@ -48,7 +48,11 @@ def evaluate(
     size = PROTOCOLS[settings.protocol].size if settings.protocol else first_frame.size
 
     synthesizers = _synthesizers(recording, settings, simulation)
-    predictor = Predictor(synthesizers, settings.keyframe_every, need_keyframe=set(synthesizers))
+    predictor = Predictor(
+        synthesizers,
+        settings.keyframe_every,
+        need_keyframe={name for name, each in synthesizers.items() if not each.restores},
+    )
     scorer = Scorer(settings, size)
     stream = originals_and_failures(watch(recording.part(settings.span)), failure_plan(simulation), simulation.seed)
     for target in predictor.targets(stream):
@@ -80,6 +84,8 @@ def _synthesizers(recording: Recording, settings: EvalConfig, simulation: SimCon
     # Exact log differences have a known scale, so every method is told it.
     has_ideal_events = recording.reader.simulated and simulation.ideal
     common: dict[str, Any] = {
+        # Without a failure the truth is the camera's own frame, blur and clipping included.
+        "restore": bool(simulation.failure),
         "registration": settings.registration,
         "device": settings.device,
         "contrast": simulation.threshold if has_ideal_events else 0.0,

@@ -30,10 +30,17 @@ class MonitorNode(EvcolorNode):
         slop = round(settings.slop_ms * MILLISECOND)
         self._scorer = WithheldFrameScorer(self, settings.keyframes, slop, last=_RECENT_FRAMES)
         self._count_at_last_report = 0
+        self._restored_at_last_report = 0
 
     def status(self) -> Status:
         has_new_scores = self._scorer.count > self._count_at_last_report
         self._count_at_last_report = self._scorer.count
+        has_restored = self._scorer.restored_count > self._restored_at_last_report
+        self._restored_at_last_report = self._scorer.restored_count
+        if has_restored and not has_new_scores:
+            return Status(
+                OK, "The frames are being restored, so the camera's are no truth. Use restore:=false to score."
+            )
         summary = self._scorer.summary()
         if summary is None or not has_new_scores:
             return self.waiting("No withheld frame shares a stamp with rgb. Use keyframe_every:=6 and rate:=0.")
@@ -42,6 +49,7 @@ class MonitorNode(EvcolorNode):
             "psnr of the held key-frame": f"{summary.held_psnr:.2f}",
             "ssim": f"{summary.ssim:.3f}",
             "frames": self._scorer.count,
+            "restored frames left out": self._scorer.restored_count,
         }
         message = f"PSNR {values['psnr']} dB, SSIM {values['ssim']} on the last {summary.frames} frames."
         return Status(OK, message, values)

@@ -54,7 +54,7 @@ class _Camera:
         )
         frame_size = None
         if settings.needs_frames or not recording.reader.why_no_frames:
-            frame_size = recording.first_frame(registered=settings.other_camera or not settings.needs_frames).size
+            frame_size = recording.first_frame(registered=not settings.own_frames_only).size
         types = camera_topics(self._make_encoder(), frame_size)
         self._names = {topic: posixpath.join(prefix, topic) for topic in types}
         self.types = {self._names[topic]: msgtype for topic, msgtype in types.items()}

@@ -10,8 +10,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rclpy.time import Time
 from sensor_msgs.msg import RegionOfInterest
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Header
 
 from evcolor_ros.codecs.encoder import picture_messages
 from evcolor_ros.codecs.image import encode_compressed_image, encode_image
@@ -40,6 +41,7 @@ _TOPICS = {
     "confidence": IMAGE,
 }
 _STATUS_PERIOD_S = 0.25
+_RESTORED_DEPTH = 30
 _ADVICE = "Start a camera driver or `ros2 bag play`, or launch with source:=PATH for a recording or source:=sim."
 
 
@@ -51,6 +53,7 @@ class SynthesisNode(EvcolorNode):
         self._threads = self.declare(ThreadConfig)
         self._outputs = Outputs(self, _TOPICS)
         self._keyframe_needed = self.create_publisher(Bool, "keyframe_needed", 10)
+        self._restored = self.create_publisher(Header, "restored", _RESTORED_DEPTH)
         self._event_view = self.create_publisher(RegionOfInterest, "event_view", LATCHED)
         self._meter = Meter("rate")
         self.meters.append(self._meter.read)
@@ -62,7 +65,7 @@ class SynthesisNode(EvcolorNode):
 
     def status(self) -> Status:
         status = self._pipeline_status
-        empty = self._queue.why_empty(_ADVICE)
+        empty = self._queue.why_empty(_ADVICE, needs_frames=not self._settings.restores)
         return replace(empty, values=status.values) if empty else status
 
     def _request_change(self, settings: SynthesisSettings) -> None:
@@ -104,19 +107,25 @@ class SynthesisNode(EvcolorNode):
         sensor = pipeline.synthesizer.sensor()
         if sensor:
             values |= {name.replace("_", " "): value for name, value in asdict(sensor).items()}
-        if not pipeline.counts["keyframes"]:
+        if not pipeline.counts["keyframes"] and not pipeline.counts["frames"]:
             return self.waiting(f"Waiting for a key-frame. Listening to {self._queue.topics}.", values)
         if pipeline.halted:
             return Status(ERROR, pipeline.halted, values)
         warnings = pipeline.synthesizer.warnings()
         if warnings:
             return Status(WARN, " ".join(warnings), values)
+        if not pipeline.counts["keyframes"]:
+            subscriber = self._queue.subscriber
+            cause = subscriber.waiting_for or "no key-frame has arrived"
+            return Status(WARN if subscriber.expects_frames else OK, f"Grey output from events alone: {cause}.", values)
         return Status(OK, f"Synthesizing from {self._queue.topics}.", values)
 
     def _publish(self, output: "OutputFrame", pipeline: "Pipeline") -> None:
         frame = output.frame
         if self._node_settings.frame_id:
             frame = replace(frame, frame_id=self._node_settings.frame_id)
+        if output.estimate.is_restored:  # Before the image, so that a subscriber to both knows in time.
+            self._restored.publish(Header(stamp=Time(nanoseconds=frame.t).to_msg(), frame_id=frame.frame_id))
         self._outputs.send(picture_messages(frame, "rgb"))
         self._outputs.meter.note_latency(self._queue.lag)
         self._meter.count("rate")

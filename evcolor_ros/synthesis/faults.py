@@ -6,15 +6,20 @@ import numpy as np
 
 from evcolor_ros.core.stream import Events, Image
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
-from evcolor_ros.synthesis.calibration.agreement import Verdict
+from evcolor_ros.synthesis.calibration.agreement import Agreement, Verdict
 from evcolor_ros.synthesis.calibration.diagnosis import Diagnosis
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.state import State
+from evcolor_ros.synthesis.step import StepResult
+from evcolor_ros.synthesis.stepper import StreamStep
 
 INVERTED = "The events' polarity is inverted, and is being corrected. Swap ON and OFF in the driver or the converter."
 UNRELATED = (
     "The events do not explain the frames, so the key-frame is held. The frames may be mirrored, from another camera "
     "(run `evcolor register`), or on a clock that is off or runs at another speed (put both cameras on one clock)."
+)
+FRAMES_STOPPED = (
+    "The key-frames have stopped, so the picture is made from events alone and fades to grey. "
+    "Check the frame camera and its driver."
 )
 SATURATED = (
     "The event sensor is saturated: nearly every pixel fired at once, and events may be late or lost. "
@@ -61,21 +66,26 @@ class FaultMonitor:
     def add_keyframe(self, t: Nanoseconds, image: Image) -> None:
         self._diagnosis.add_keyframe(t, image)
 
-    def check(self, state: State, verdict: Verdict, t: Nanoseconds) -> None:
-        """Call this for each frame, with the state that it starts from."""
-        if state.keyframe.t != self._checked_keyframe:
-            self._checked_keyframe = state.keyframe.t
-            self._diagnose(state)
-            if state.check.fault:
-                self._expiries[state.check.fault.value] = t + _WARNING_LIFETIME
-        if self._is_saturated(state.keyframe.t if self._checked_until is None else self._checked_until, t):
+    def check(self, step: StreamStep, t: Nanoseconds) -> None:
+        """Call this for each frame."""
+        state = step.start
+        keyframe_t = state.camera.keyframe_t
+        if keyframe_t is not None and keyframe_t != self._checked_keyframe:
+            self._checked_keyframe = keyframe_t
+            self._diagnose(state.sensor.agreement, keyframe_t)
+            check = state.synthesis.check if state.synthesis else state.camera.check
+            if check and check.fault:
+                self._expiries[check.fault.value] = t + _WARNING_LIFETIME
+        if self._is_saturated((keyframe_t or state.t) if self._checked_until is None else self._checked_until, t):
             self._expiries[SATURATED] = t + _WARNING_LIFETIME
         self._checked_until = t
 
         warnings = [warning for warning, expiry in self._expiries.items() if t <= expiry]
-        if self._cause:
+        if state.synthesis is None and keyframe_t is not None and t >= state.camera.overdue_t:
+            warnings.append(FRAMES_STOPPED)
+        elif self._cause:
             warnings.append(self._cause)
-        elif verdict is Verdict.UNRELATED:
+        elif isinstance(step.result, StepResult) and step.result.verdict is Verdict.UNRELATED:
             warnings.append(UNRELATED)
         elif state.sensor.agreement.verdict is Verdict.INVERTED:
             warnings.append(INVERTED)
@@ -86,13 +96,12 @@ class FaultMonitor:
                 self._logged.add(kind)
                 _log.warning("%s", warning)
 
-    def _diagnose(self, state: State) -> None:
-        agreement = state.sensor.agreement
+    def _diagnose(self, agreement: Agreement, keyframe_t: Nanoseconds) -> None:
         if agreement.correlation is None or abs(agreement.correlation) > _GOOD_CORRELATION:
             self._cause = None
-        elif self._next_diagnosis is None or state.keyframe.t >= self._next_diagnosis:
+        elif self._next_diagnosis is None or keyframe_t >= self._next_diagnosis:
             self._cause = self._diagnosis.likely_cause(polarity=-1 if agreement.verdict is Verdict.INVERTED else 1)
-            self._next_diagnosis = state.keyframe.t + self._diagnosis_period
+            self._next_diagnosis = keyframe_t + self._diagnosis_period
             self._diagnosis_period = min(2 * self._diagnosis_period, _DIAGNOSIS_PERIODS[1])
 
     def _is_saturated(self, start: Nanoseconds, end: Nanoseconds) -> bool:

@@ -25,12 +25,18 @@ from evcolor_ros.synthesis.state import Keyframe, State
 from evcolor_ros.synthesis.step import batch_of_one, count_bins
 
 
-def start_at_keyframe(method: Method, events: EventBuffer, previous: State | SensorModel, keyframe: Keyframe) -> State:
+def start_at_keyframe(
+    method: Method,
+    events: EventBuffer,
+    previous: State | SensorModel,
+    keyframe: Keyframe,
+    check: KeyframeCheck | None = None,
+) -> State:
     """`previous` is the last state before `keyframe` or, if there is none, what is known of the sensor."""
     sensor = previous.sensor if isinstance(previous, State) else previous
     levels = to_tensor(keyframe.image, sensor.fit.threshold.device)
     intensity = to_intensity(levels)
-    check = KeyframeCheck.of(keyframe.image)
+    check = check or KeyframeCheck.of(keyframe.image)
     recent_keyframes: tuple[Tensor, ...] = (levels,)
     if isinstance(previous, State):
         sensor, check = _calibrate(events, previous, keyframe, intensity, check)

@@ -18,7 +18,8 @@ MAX_USEFUL_AGE = SECOND
 @dataclass(frozen=True, eq=False)
 class OutputFrame:
     t: Nanoseconds
-    keyframe: Frame
+    keyframe: Frame | None
+    """None until the first has come."""
     estimate: Estimate
     tolerance: float
     seconds: float
@@ -26,14 +27,18 @@ class OutputFrame:
 
     @property
     def frame(self) -> Frame:
+        if self.keyframe is None:
+            return Frame(self.t, self.estimate.image)
         return Frame(self.t, self.estimate.image, self.keyframe.frame_id, self.keyframe.intrinsics)
 
     @property
     def needs_keyframe(self) -> bool:
-        return self.estimate.expected_error > self.tolerance or self.t - self.keyframe.t >= MAX_USEFUL_AGE
+        is_old = self.keyframe is None or self.t - self.keyframe.t >= MAX_USEFUL_AGE
+        return is_old or self.estimate.expected_error > self.tolerance
 
     def side_by_side(self, counts: NDArray[np.int32]) -> Frame:
         """The key-frame, the ON and OFF `counts`, and the result."""
         frame = self.frame
         events = np.asarray(cv2.resize(draw_counts(counts), frame.size, interpolation=cv2.INTER_NEAREST), np.uint8)
-        return Frame(self.t, np.hstack([as_rgb(self.keyframe.image), events, frame.image]), frame.frame_id)
+        keyframe = as_rgb(self.keyframe.image) if self.keyframe else np.zeros_like(frame.image)
+        return Frame(self.t, np.hstack([keyframe, events, frame.image]), frame.frame_id)

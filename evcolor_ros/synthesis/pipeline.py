@@ -21,6 +21,8 @@ _MAX_WRONG_SIZES = 3
 """If a stream starts with so many frames of the wrong size, they are another camera's."""
 _MAX_FRAMES_AHEAD = SECOND // 2
 """Even a still scene has noise events, so frames that outlast the events by more than this are suspect."""
+_FIRST_KEYFRAME_WAIT = SECOND // 2
+"""Output starts with the first key-frame. If the events go on for longer than this without one, it starts anyway."""
 _PACE_MARGIN = 1.01
 
 _log = logging.getLogger(__name__)
@@ -50,13 +52,12 @@ class Pipeline:
         wait = 0 if self._watchdog else max(self.synthesizer.frame_delay, 0)
         for item in items:
             if isinstance(item, Events):
-                self._note_events(int(item.t[0]), int(item.t[-1]))
-                self.counts["events"] += len(item)
-                self.synthesizer.add_events(item)
+                self._add_events(item)
             elif isinstance(item, Frame):
                 yield from self._add_frame(item)
             elif isinstance(item, Progress):
                 self._note_events(item.t, item.t)
+                self._start_without_keyframes(after=_FIRST_KEYFRAME_WAIT)
                 yield from self._frames_until(item.t - wait)
             elif isinstance(item, Reset):
                 self.synthesizer.reset()
@@ -71,15 +72,17 @@ class Pipeline:
         is_new_rate = settings.rate != self._settings.rate
         self._settings = settings
         if is_new_rate:
+            has_started = self._keyframes or (isinstance(self._schedule, Ticks) and self._schedule.started)
             self._schedule = _schedule(settings.rate)
-            if isinstance(self._schedule, Ticks) and self._keyframes and self._last_event_t is not None:
+            if isinstance(self._schedule, Ticks) and has_started and self._last_event_t is not None:
                 self._schedule.start(self._last_event_t + 1)
 
     def _restart(self) -> None:
-        self._schedule = _schedule(self._settings.rate)
+        self._schedule: Ticks | Times = _schedule(self._settings.rate)
         self._keyframes: deque[Frame] = deque()  # Of the last second, on the event clock.
         self._frames_seen = 0
         self._keyframe_needed = True
+        self._first_event_t: Nanoseconds | None = None
         self._last_event_t: Nanoseconds | None = None
         if self._watchdog:
             self._watchdog.reset()
@@ -88,6 +91,21 @@ class Pipeline:
         self._last_event_t = end
         if self._watchdog:
             self._watchdog.note_events(start, end)
+
+    def _add_events(self, events: Events) -> None:
+        if self._first_event_t is None:
+            self._first_event_t = int(events.t[0])
+        self._note_events(int(events.t[0]), int(events.t[-1]))
+        self.counts["events"] += len(events)
+        self.synthesizer.add_events(events)
+
+    def _start_without_keyframes(self, after: Nanoseconds) -> None:
+        """If the events have lasted that long. A file's output starts with its first event, and live output now."""
+        if not self._settings.restores or not isinstance(self._schedule, Ticks) or self._schedule.started:
+            return
+        first, last = self._first_event_t, self._last_event_t
+        if first is not None and last is not None and last - first >= after:
+            self._schedule.start(last if self._watchdog else first)
 
     def _add_frame(self, stamped: Frame) -> Iterator[OutputFrame]:
         frame = replace(stamped, t=stamped.t - self.synthesizer.frame_delay)
@@ -101,7 +119,7 @@ class Pipeline:
             return
 
         try:
-            self.synthesizer.add_keyframe(stamped.image, stamped.t)
+            self.synthesizer.add_keyframe(stamped.image, stamped.t, stamped.exposure)
         except LateKeyframe as error:
             self._count_dropped("keyframes too late", f"{error} Such key-frames are ignored.")
             return
@@ -141,25 +159,32 @@ class Pipeline:
     def _frames_until(self, end: Nanoseconds) -> Iterator[OutputFrame]:
         for t in (self._chosen_times or self._schedule).due(end):
             keyframe = next((keyframe for keyframe in reversed(self._keyframes) if keyframe.t <= t), None)
-            if keyframe is None:
+            if keyframe is None and not self._settings.restores:
                 require(not self._chosen_times, f"There is no key-frame at or before {format_time(t)} s.")
-            elif self._watchdog and not self._watchdog.allows(t, keyframe.t):
+            elif self._watchdog and not self._watchdog.allows(
+                t, keyframe.t if keyframe else None, self._settings.restores
+            ):
                 self.counts["frames skipped"] += 1
             else:
                 yield self._render(t, keyframe)
 
-    def _render(self, t: Nanoseconds, keyframe: Frame) -> OutputFrame:
+    def _render(self, t: Nanoseconds, keyframe: Frame | None) -> OutputFrame:
         start = time.perf_counter()
         estimate = self.synthesizer.estimate(t)
         output = OutputFrame(t, keyframe, estimate, self._settings.tolerance, seconds=time.perf_counter() - start)
         self.counts["frames"] += 1
-        if self._settings.on_demand and keyframe is self._keyframes[-1] and output.needs_keyframe:
+        if self._settings.on_demand and keyframe and keyframe is self._keyframes[-1] and output.needs_keyframe:
             self._keyframe_needed = True
         return output
 
     def _finish(self) -> Iterator[OutputFrame]:
         """The end of a file."""
-        require(self.counts["keyframes"], "There are no frames to serve as key-frames.")
+        if not self.counts["keyframes"]:
+            require(self._settings.restores, "There are no frames to serve as key-frames, and restoration is off.")
+            require(
+                self._settings.rate or self._chosen_times, "There are no frames for a rate of 0 to follow. Set a rate."
+            )
+        self._start_without_keyframes(after=0)
         events_end = self._last_event_t or 0
         yield from self._frames_until(_END_OF_TIME if self._chosen_times else events_end)
         if self._keyframes and self._keyframes[-1].t - events_end > _MAX_FRAMES_AHEAD:

@@ -8,12 +8,15 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.settings import ranged, require_ranges
 from evcolor_ros.core.stream import MAX_SIDE
 from evcolor_ros.core.time.schedule import MAX_RATE, require_rate
+from evcolor_ros.core.units import MILLISECOND
 
 MethodName = Literal["network", "generator", "hold", "integration", "complementary"]
 Backend = Literal["auto", "torch"]
 
 MIN_PIXELS = 16 * 16
 MAX_PIXELS = 640 * 480
+LONGEST_KEYFRAME_WAIT = 1250 * MILLISECOND
+"""After this, restoration takes the frame camera to have stopped. Key-frames at 1 Hz are still on time."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class SynthesisSettings:
     """Output frames per second. 0 gives one at the time of each camera frame, withheld or not."""
     keyframe_every: int = ranged(1, 1, 2**31 - 1)
     """Use every Nth camera frame as a key-frame and withhold the rest."""
+    restore: bool = True
+    """Show the scene even where the frames are blurred, clipped, dark or absent. Off, output imitates the camera."""
     registration: Path | None = None
     """The file from `evcolor register`, if the key-frames come from another camera."""
     weights: Path | None = None
@@ -51,7 +56,12 @@ class SynthesisSettings:
         require(self.step_ms == 0 or self.step_ms >= 1, "step_ms must lie between 1 and 1000.")
         require(self.tolerance > 0, "The tolerance must be above 0.")
 
+    @property
+    def restores(self) -> bool:
+        """The baselines, and G alone, always imitate the camera."""
+        return self.restore and self.method == "network"
+
     def for_synthesizer(self) -> dict[str, Any]:
         """Those that are keywords of `Synthesizer`."""
-        names = "registration", "weights", "device", "backend", "method", "contrast", "step_ms", "max_pixels"
+        names = "restore", "registration", "weights", "device", "backend", "method", "contrast", "step_ms", "max_pixels"
         return {name: getattr(self, name) for name in names}

@@ -21,6 +21,8 @@ class Keyframe:
     """As the event camera sees it: (H, W) or (H, W, 3)."""
     registered: RegisteredKeyframe | None = None
     """The original, if it is another camera's or the sensor is binned."""
+    exposure: Nanoseconds | None = None
+    """If the source states it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,9 @@ from evcolor_ros.core.stream import Events, format_time
 from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP
-from evcolor_ros.synthesis.keyframe_update import start_at_keyframe
-from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.state import Keyframe, State
-from evcolor_ros.synthesis.step import advance, next_commit, skip_empty_steps
+from evcolor_ros.synthesis.events.representation import STEP
+from evcolor_ros.synthesis.state import Keyframe
+from evcolor_ros.synthesis.stepper import Stepper, StreamState
 
 REPLAY_WINDOW = SECOND // 2 + STEP
 """How far behind the newest data a key-frame may arrive, or a frame be asked for."""
@@ -30,6 +28,7 @@ _STATE_SPACING = SECOND // 4
 """Of the older states, one is kept in about this much time."""
 
 _time = attrgetter("t")
+_settled_time = attrgetter("settled_t")
 
 
 class LateKeyframe(InputError):
@@ -37,12 +36,12 @@ class LateKeyframe(InputError):
 
 
 class StateCache:
-    def __init__(self, method: Method, events: EventBuffer, sensor: SensorModel) -> None:
+    def __init__(self, stepper: Stepper, events: EventBuffer, sensor: SensorModel) -> None:
         self.events = events
-        self._method = method
+        self._stepper = stepper
         self._initial_sensor = sensor
         self._keyframes: list[Keyframe] = []
-        self._states: list[State] = []  # In time order. Only the first may rest on data that is gone.
+        self._states: list[StreamState] = []  # In time order. Only the first may rest on data that is gone.
         self._horizon: Nanoseconds | None = None  # Nothing before this can be revisited.
 
     @property
@@ -67,19 +66,22 @@ class StateCache:
         if earliest is not None:
             self._invalidate_from(earliest)
 
-    def state_before(self, t: Nanoseconds) -> State:
+    def state_before(self, t: Nanoseconds) -> StreamState:
         """The state from which `t` is at most one step away."""
         if self._horizon is not None and t < self._horizon:
             raise InputError("That time is over half a second behind the last frame.")
         state = self._derive(t)
         if state is None:
-            raise InputError(f"There is no key-frame at or before {format_time(t)} s.")
+            nor_events = ", and no event" if self._stepper.restores else ""
+            raise InputError(f"There is no key-frame at or before {format_time(t)} s{nor_events}.")
         return state
 
-    def remember(self, state: State) -> None:
-        """Cache the two newest states and a few older ones."""
+    def remember(self, state: StreamState, known_until: Nanoseconds) -> None:
+        """Cache the two newest states and a few older ones. `state` was made from the data up to `known_until`."""
+        if state.settled_t > known_until:
+            return
         states = self._states
-        states[bisect_left(states, state.t, key=_time) :] = [state]
+        states[bisect_left(states, state.settled_t, key=_settled_time) :] = [state]
         if len(states) > 3 and states[-3].t - states[-4].t < _STATE_SPACING:
             del states[-3]
 
@@ -97,41 +99,43 @@ class StateCache:
         self._horizon = None
         self.events.forget(np.iinfo(np.int64).max)
 
-    def _derive(self, t: Nanoseconds) -> State | None:
+    def _derive(self, t: Nanoseconds) -> StreamState | None:
         # Start from the newest cached state that leads to `t`.
-        state = next((state for state in reversed(self._states) if state.t < t or state.keyframe.t == t), None)
+        state = next((state for state in reversed(self._states) if _leads_to(state, t)), None)
 
-        # Pass through the key-frames since.
+        # Pass through the key-frames since. Each may use the events up to the next.
         first = bisect_right(self._keyframes, state.t, key=_time) if state else 0
-        for keyframe in self._keyframes[first : bisect_right(self._keyframes, t, key=_time)]:
-            state = start_at_keyframe(self._method, self.events, state or self._initial_sensor, keyframe)
-            self.remember(state)
+        keyframes = self._keyframes[first : bisect_right(self._keyframes, t, key=_time)]
+        for index, keyframe in enumerate(keyframes, 1):
+            until = keyframes[index].t - 1 if index < len(keyframes) else t
+            state = self._stepper.at_keyframe(state or self._initial_sensor, keyframe, until)
+            self.remember(state, until)
         if state is None:
-            return None
+            state = self._stepper.before_keyframes(self._initial_sensor, t)
+            if state is None:
+                return None
+            self.remember(state, t)
 
         # Then commit step by step.
         while True:
-            state = skip_empty_steps(self._method, self.events, state, t)
-            commit_t = next_commit(self._method, state)
-            if t <= commit_t:
+            state, has_arrived = self._stepper.commit_towards(state, t)
+            if has_arrived:
                 return state
-            state = advance(self._method, self.events, state, commit_t).committed
-            assert state is not None
-            self.remember(state)
+            self.remember(state, t)
 
     def _invalidate_from(self, t: Nanoseconds) -> None:
         """Drop the states that data stamped `t` outdates. Bound the memory even if no one is rendering."""
-        del self._states[bisect_left(self._states, t, key=_time) :]
+        del self._states[bisect_left(self._states, t, key=_settled_time) :]
         if len(self.events) > _MAX_WAITING_EVENTS or len(self._keyframes) > _MAX_WAITING_KEYFRAMES:
             state = self._derive(t - REPLAY_WINDOW)
             if state is not None:
-                self.remember(state)
+                self.remember(state, t - REPLAY_WINDOW)
             self._forget_before(t - REPLAY_WINDOW)
 
     def _forget_before(self, t: Nanoseconds) -> None:
         """Keep the last state before `t`, and the data from there on."""
-        del self._states[: max(bisect_left(self._states, t, key=_time) - 1, 0)]
-        if self._states and self._states[0].t < t:
+        del self._states[: max(bisect_left(self._states, t, key=_settled_time) - 1, 0)]
+        if self._states and self._states[0].settled_t < t:
             settled = self._states[0].t
         elif self._keyframes and self._keyframes[0].t < t:
             return  # No state covers that key-frame yet.
@@ -139,10 +143,14 @@ class StateCache:
             settled = t - 1
         self._horizon = t - 1 if self._horizon is None else max(self._horizon, t - 1)
         del self._keyframes[: bisect_right(self._keyframes, settled, key=_time)]
-        self.events.forget(settled - LOOK_BACK)
+        self.events.forget(settled - self._stepper.look_back)
 
     def _newest_data(self) -> Nanoseconds:
         times = [keyframe.t for keyframe in self._keyframes[-1:]]
         if self.events.newest is not None:
             times.append(self.events.newest)
         return max(times, default=self._states[0].t if self._states else 0)
+
+
+def _leads_to(state: StreamState, t: Nanoseconds) -> bool:
+    return state.settled_t <= t and (state.t < t or state.can_show_own_time)

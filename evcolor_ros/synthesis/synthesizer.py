@@ -18,16 +18,17 @@ from evcolor_ros.registration.registration import Camera, Registration
 from evcolor_ros.registration.reprojection import RegisteredKeyframe, Reprojector
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel, SensorReport
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
-from evcolor_ros.synthesis.estimate import Estimate, decode
+from evcolor_ros.synthesis.estimate import Estimate
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import LOOK_BACK
 from evcolor_ros.synthesis.faults import FaultMonitor
 from evcolor_ros.synthesis.methods import load_method
 from evcolor_ros.synthesis.models.network import padded_shape
+from evcolor_ros.synthesis.restoration.restorer import Restorer
 from evcolor_ros.synthesis.settings import MAX_PIXELS, MIN_PIXELS, Backend, MethodName
 from evcolor_ros.synthesis.state import Keyframe
 from evcolor_ros.synthesis.state_cache import StateCache
-from evcolor_ros.synthesis.step import StepResult, advance
+from evcolor_ros.synthesis.stepper import Stepper, StreamStep
 from evcolor_ros.torch_utils import choose_device
 
 
@@ -43,6 +44,7 @@ class Synthesizer:
         width: int,
         height: int,
         *,
+        restore: bool = True,
         registration: Registration | Path | str | None = None,
         weights: Path | str | None = None,
         device: str = "auto",
@@ -52,7 +54,11 @@ class Synthesizer:
         step_ms: float = 0.0,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
-        """The size is the event sensor's. With a `registration`, key-frames and output are the other camera's."""
+        """The size is the event sensor's. With a `registration`, key-frames and output are the other camera's.
+
+        With `restore`, the network shows the scene even where the key-frames are blurred, clipped, dark or absent.
+        Without, and with any other `method`, the output imitates the frame camera.
+        """
         require_size(width, height)
         self.width = width
         self.height = height
@@ -65,12 +71,18 @@ class Synthesizer:
         """The part of the output that the event camera sees: left, top, width, height. Zeros mean all of it."""
 
         torch_device = choose_device(device)
-        self._method = load_method(method, weights, torch_device, backend, round(step_ms * MILLISECOND))
+        loaded = load_method(method, weights, torch_device, backend, round(step_ms * MILLISECOND))
         usable = self._reprojector.overlap if self._reprojector else np.ones((height, width), bool)
         self._events = EventBuffer(usable, padded_shape(*usable.shape))
         blank = torch.zeros(1, 1, *self._events.padded_shape, device=torch_device)
         sensor = SensorModel.uncalibrated(blank, contrast or TYPICAL_THRESHOLD, self._binning**2)
-        self._states = StateCache(self._method, self._events, sensor)
+        self.restores = restore and method == "network"
+        """Whether restoration is on."""
+        restorer = None
+        if self.restores:
+            restorer = Restorer(self._events, usable.shape, self._reprojector, loaded.ops, torch_device)
+        self._stepper = Stepper(loaded, self._events, restorer)
+        self._states = StateCache(self._stepper, self._events, sensor)
         self._faults = FaultMonitor(self._events, *usable.shape[::-1])
         self._lock = threading.Lock()
 
@@ -81,24 +93,32 @@ class Synthesizer:
     def estimate(self, t: Nanoseconds) -> Estimate:
         """Like `render`, with the confidence in each pixel and the time of the key-frame that was used."""
         step = self._advance_to(_nanoseconds(t))
-        return decode(self._method, step)
+        return self._stepper.decode(step)
 
-    def _advance_to(self, t: Nanoseconds) -> StepResult:
+    def _advance_to(self, t: Nanoseconds) -> StreamStep:
         with self._lock, torch.inference_mode():
-            state = self._states.state_before(t)  # The key-frame, the calibration and R's state at the last commit.
-            step = advance(self._method, self._events, state, t)  # Bin the events since, and run G and R on them.
+            # The latest key-frame, restored as far as it needs, with the calibration and the last commit since.
+            state = self._states.state_before(t)
+            # Bin the events since, and run G and R on them or, with no usable key-frame, the reconstruction.
+            step = self._stepper.advance(state, t)
             if step.committed:
-                self._states.remember(step.committed)
-            self._faults.check(state, step.verdict, t)
+                self._states.remember(step.committed, t)
+            self._faults.check(step, t)
             self._states.note_rendered(t)
             return step
 
     def prepare(self, t: Nanoseconds) -> Callable[[], Estimate]:
         """The first part of `estimate`. What it returns does the rest, in any thread, while this one goes on."""
-        return partial(decode, self._method, self._advance_to(_nanoseconds(t)))
+        return partial(self._stepper.decode, self._advance_to(_nanoseconds(t)))
 
-    def add_keyframe(self, image: Image, t: Nanoseconds) -> None:
-        """Add a uint8 image, HxW or HxWx3 RGB. It may arrive up to half a second after the events that follow it."""
+    def add_keyframe(self, image: Image, t: Nanoseconds, exposure: Nanoseconds | None = None) -> None:
+        """Add a uint8 image, HxW or HxWx3 RGB. It may arrive up to half a second after the events that follow it.
+
+        `t` is the middle of its exposure. If the length of the `exposure` is not given, it is estimated.
+        """
+        if exposure is not None:
+            exposure = _nanoseconds(exposure)
+            require(exposure >= 0, f"An exposure cannot be negative, as {exposure} ns is.")
         image = np.array(image, order="C")
         t = _nanoseconds(t) - self.frame_delay
         require(
@@ -107,7 +127,7 @@ class Synthesizer:
         )
         self.require_keyframe_size((image.shape[1], image.shape[0]))
         registered = RegisteredKeyframe(self._reprojector, image) if self._reprojector else None
-        keyframe = Keyframe(t, registered.view if registered else image, registered)
+        keyframe = Keyframe(t, registered.view if registered else image, registered, exposure)
         with self._lock, torch.inference_mode():
             self._states.add_keyframe(keyframe)
             self._faults.add_keyframe(t, keyframe.image)

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
+from evcolor_ros.synthesis.settings import LONGEST_KEYFRAME_WAIT
 
 _MAX_SILENCE = SECOND // 4
 """A longer pause in the events may be a loss, so nothing is synthesized across it."""
+_MAX_KEYFRAME_WAIT = LONGEST_KEYFRAME_WAIT + SECOND // 10
+"""By then, the reconstruction has taken over."""
 _PACKET_LENGTH = 10 * MILLISECOND
 
 
@@ -36,11 +39,13 @@ class Watchdog:
         self.halted = "No events are arriving: key-frames pass through unchanged."
         return True
 
-    def allows(self, t: Nanoseconds, keyframe_t: Nanoseconds) -> bool:
-        """Whether to make the frame at `t` from that key-frame."""
-        if self._events_resumed_t is not None and keyframe_t < self._events_resumed_t:
+    def allows(self, t: Nanoseconds, keyframe_t: Nanoseconds | None, restores: bool) -> bool:
+        """Whether to make the frame at `t` after that key-frame. With restoration, the events can go on without it."""
+        if keyframe_t is None or (restores and t - keyframe_t > _MAX_KEYFRAME_WAIT):
+            self.halted = None
+        elif self._events_resumed_t is not None and keyframe_t < self._events_resumed_t:
             self.halted = "The events broke off: output resumes at the next key-frame."
-        elif 0 < self._max_keyframe_age < t - keyframe_t:
+        elif not restores and 0 < self._max_keyframe_age < t - keyframe_t:
             self.halted = f"No key-frame for over {self._max_keyframe_age / SECOND:g} s: output has stopped."
         else:
             self.halted = None

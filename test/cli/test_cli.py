@@ -73,7 +73,6 @@ def test_a_missing_empty_or_foreign_file_is_named(refusal, tmp_path, suffix, con
     [
         (lambda d: (m for m in d.messages() if m[1] != EVENT_ARRAY), "no event topic"),
         (lambda d: [("/events", EVENT_ARRAY, EPOCH, ros1_event_array(events_at([]), d.size))], "no events"),
-        (lambda d: replace(d, frames=[]).messages(), "no image topic"),
         (lambda d: [*d.messages("/front/events"), *d.messages("/rear/events")], "/front/events, /rear/events"),
         (lambda d: replace(d, size=(64, 48)).messages(), "128x96 but the events are 64x48"),
     ],
@@ -81,6 +80,16 @@ def test_a_missing_empty_or_foreign_file_is_named(refusal, tmp_path, suffix, con
 def test_an_unusable_bag_gets_one_line_naming_the_cause(drive, refusal, tmp_path, fault, cause):
     assert cause in refusal("synthesize", write_bag(tmp_path / "a.bag", fault(drive)), "--out", tmp_path / "out.mp4")
     assert [file.name for file in tmp_path.iterdir()] == ["a.bag"]
+
+
+def test_a_bag_with_no_frames_gives_grey_pictures_unless_restoration_is_off(drive, evcolor, refusal, tmp_path):
+    bag = replace(drive, frames=[]).save(tmp_path / "a.bag")
+    assert "no image topic" in refusal("synthesize", bag, "--no-restore", "--out", tmp_path / "out")
+    evcolor("synthesize", bag, "--rate", 5, "--out", tmp_path / "out")
+    pictures = pngs(tmp_path / "out")
+    assert len(pictures) == 7
+    assert np.ptp(pictures, axis=3).max() == 0
+    assert pictures[-1].std() > 10
 
 
 @pytest.mark.parametrize("option", [("--rate", "-1"), ("--rate", "nan"), ("--keyframe-every", 0), ("--weights", "no")])

@@ -26,7 +26,7 @@ def quiet(start_ms, end_ms):
 def shown(items, watchdog=None, at=None, **settings):
     """The time of each frame and of its key-frame, in ms."""
     outputs = Pipeline((16, 16), SynthesisSettings(**settings), watchdog).run(items, at)
-    return [(output.frame.t / MS, output.keyframe.t / MS) for output in outputs]
+    return [(output.frame.t / MS, output.keyframe and output.keyframe.t / MS) for output in outputs]
 
 
 def test_a_quiet_scene_yields_frames_at_the_multiples_of_the_period():
@@ -57,10 +57,24 @@ def test_a_chosen_time_before_any_keyframe_is_an_error():
         shown([key(10), Progress(20 * MS)], at=[5 * MS])
 
 
-def test_live_output_stops_when_the_keyframe_is_too_old_and_resumes_with_the_next():
+def test_without_restoration_live_output_stops_when_the_keyframe_is_too_old():
     items = [key(0), *quiet(0, 4490), key(4500), *quiet(4500, 5000)]
-    assert shown(items, live(), rate=1) == [(0, 0), (1000, 0), (2000, 0), (5000, 4500)]
-    assert len(shown(items, rate=1)) == 6
+    assert shown(items, live(), rate=1, restore=False) == [(0, 0), (1000, 0), (2000, 0), (5000, 4500)]
+    assert len(shown(items, rate=1, restore=False)) == 6
+    assert len(shown(items, live(), rate=1)) == 6
+
+
+def test_with_no_frames_a_file_is_shown_from_its_first_event_and_a_live_stream_after_half_a_second():
+    items = [events_at([30 * MS]), *quiet(30, 700)]
+    assert shown(items, rate=5) == [(200, None), (400, None), (600, None)]
+    assert shown(items[:20], rate=5) == [(200, None)]
+    assert shown(items, live(), rate=5) == [(600, None)]
+
+
+@pytest.mark.parametrize(("settings", "cause"), [({"restore": False}, "restoration is off"), ({"rate": 0}, "rate")])
+def test_a_file_with_no_frames_needs_restoration_and_a_rate(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        shown([events_at([30 * MS]), *quiet(30, 100)], **settings)
 
 
 def test_live_output_does_not_bridge_an_outage():

@@ -44,7 +44,7 @@ def long_drive(request):
 
 @pytest.mark.parametrize("every", [20, 1000])
 def test_with_rare_keyframes_or_just_one_no_second_is_worse_than_holding(long_drive, every):
-    ours, held, true = map(np.array, zip(*synthesized(long_drive, every), strict=True))
+    ours, held, true = map(np.array, zip(*synthesized(long_drive, every, restore=False), strict=True))
     for second in np.array_split(np.arange(len(true)), 4):
         assert psnr(ours[second], true[second]) > psnr(held[second], true[second]) - 0.1
 
@@ -98,7 +98,9 @@ def live_outputs(drive, frames_ahead):
     packets = [(t, drive.between(t - 10 * MS, t)) for t in range(10 * MS, 1500 * MS, 10 * MS)]
     arrivals = [*packets, *((t, Progress(t)) for t, _ in packets), *((f.t - frames_ahead, f) for f in drive.frames)]
     items = marked(item for _, item in sorted(arrivals, key=lambda pair: pair[0]))
-    pipeline = Pipeline(drive.size, SynthesisSettings(keyframe_every=6), Watchdog(2 * SECOND, lambda: False))
+    pipeline = Pipeline(
+        drive.size, SynthesisSettings(keyframe_every=6, restore=False), Watchdog(2 * SECOND, lambda: False)
+    )
     return list(pipeline.run(items)), pipeline
 
 

@@ -7,13 +7,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from std_msgs.msg import Header
 
 from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import IMAGE
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.image.metrics import psnr, squared_error
 from evcolor_ros.core.stream import Frame, Image, as_rgb
-from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.evaluation.pixel_metrics import ssim, to_floats
 from evcolor_ros.nodes.common.discovery import subscribe_raw
 from evcolor_ros.nodes.common.node import EvcolorNode
@@ -38,6 +39,8 @@ class Summary(NamedTuple):
 class WithheldFrameScorer:
     """Pairs `rgb`, `preview` and the camera's frames by stamp. The preview's first panel shows the key-frame in use.
 
+    A restored frame is not scored, as it may be better than the camera's.
+
     Args:
         slop: How far apart the stamps of a pair may be.
         last: Summarise only this many of the latest frames. None takes all.
@@ -56,6 +59,10 @@ class WithheldFrameScorer:
     ) -> None:
         self.count = 0
         """How many frames have been scored."""
+        self.restored_count = 0
+        """How many were left out for being restored."""
+        self._restored_stamps: deque[Nanoseconds] = deque(maxlen=2 * _DEPTH)
+        node.create_subscription(Header, "restored", self._note_restored, _DEPTH)
         self._slop = slop
         self._on_frame = on_frame
         self._is_truth = is_truth
@@ -73,6 +80,9 @@ class WithheldFrameScorer:
         errors, held_errors, similarities = zip(*self._scores, strict=True)
         return Summary(len(errors), psnr(errors), psnr(held_errors), fmean(similarities))
 
+    def _note_restored(self, header: Header) -> None:
+        self._restored_stamps.append(header.stamp.sec * SECOND + header.stamp.nanosec)
+
     def _receive(self, topic: str, depth: BitDepth, raw: bytes) -> None:
         frame = decode_image(raw, IMAGE, ros1=False, depth=depth)
         self._on_frame(topic, frame)
@@ -85,7 +95,9 @@ class WithheldFrameScorer:
             matches.append(match)
         for frames, match in zip(self._waiting.values(), matches, strict=True):
             frames.remove(match)
-        if self._is_truth(frame.t):
+        if matches[0].t in self._restored_stamps:
+            self.restored_count += 1
+        elif self._is_truth(frame.t):
             self._score(*(as_rgb(match.image) for match in matches))
 
     def _score(self, shown: Image, preview: Image, true: Image) -> None:

@@ -63,7 +63,9 @@ class PlayerSettings:
     other_camera: bool = False
     """The frames are a separate camera's."""
     needs_frames: bool = False
-    """Refuse a recording that synthesis could not use."""
+    """Refuse a recording that has no frames."""
+    own_frames_only: bool = False
+    """Refuse a recording whose frames are not of the event camera's size."""
 
     def __post_init__(self) -> None:
         require(self.source, "There is nothing to play. Set the parameter source to a recording, or to sim.")
@@ -73,7 +75,7 @@ class PlayerSettings:
 @dataclass(frozen=True)
 class SynthesisNodeSettings:
     max_keyframe_age: float = ranged(2.0, 0, 86_400)
-    """Output stops when the last key-frame is older than this many seconds. 0 lifts the limit."""
+    """With restore off, output stops when the last key-frame is older than this many seconds. 0 lifts the limit."""
     frame_id: str | None = None
     """The frame_id of the output. By default, that of the key-frames."""
 

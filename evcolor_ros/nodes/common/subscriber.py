@@ -97,6 +97,16 @@ class StreamSubscriber:
         return bool(self._named_events or self.decoder)
 
     @property
+    def lacks_only_frames(self) -> bool:
+        """The events are arriving, so whatever is being waited for is an image topic."""
+        return bool(self.waiting_for and self.decoder and self.decoder.size)
+
+    @property
+    def expects_frames(self) -> bool:
+        """Whether an image topic was named, implied by a registration, or found."""
+        return bool(self._named_keyframes or self._other_camera or (self.decoder and self.decoder.topics.keyframes))
+
+    @property
     def size(self) -> tuple[int, int]:
         """The sensor's width and height. They are known whenever `consume` is called."""
         assert self.decoder and self.decoder.size

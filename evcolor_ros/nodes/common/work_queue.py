@@ -139,11 +139,12 @@ class WorkQueue:
         topics = self.subscriber.decoder.topics
         return f"{topics.events} and {topics.keyframes}" if topics.keyframes else topics.events
 
-    def why_empty(self, advice: str = "") -> Status | None:
+    def why_empty(self, advice: str = "", needs_frames: bool = True) -> Status | None:
         """The node's status if no input is arriving. `advice` is added if no event topic is named or found."""
         if not self._worker_is_ready:
             return Status(OK, "Starting.")
-        if self.subscriber.waiting_for or self.subscriber.decoder is None:
+        can_do_without = self.subscriber.lacks_only_frames and not needs_frames
+        if (self.subscriber.waiting_for and not can_do_without) or self.subscriber.decoder is None:
             advice = "" if self.subscriber.knows_event_topic else advice
             return self._node.waiting(f"Waiting: {self.subscriber.waiting_for}. {advice}".strip())
         if time.monotonic() - max(self._queue.last_put, self._ready_since) > _SILENT_AFTER_S:

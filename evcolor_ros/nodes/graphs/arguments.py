@@ -79,6 +79,9 @@ class SynthesisArguments(SourceArguments):
     keyframe_every: int | None = _parameter(
         "Use every Nth camera frame as a key-frame.", SynthesisSettings.keyframe_every
     )
+    restore: bool | None = _parameter(
+        "Show the scene even where the frames are blurred, clipped, dark or absent.", SynthesisSettings.restore
+    )
     registration: Path | None = _parameter("The file from `evcolor register`, for key-frames from another camera.")
     weights: Path | None = _parameter("Weights from `evcolor train`. Empty takes the shipped ones.")
     method: MethodName | None = _parameter(

@@ -57,7 +57,8 @@ def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
         require(not arguments.record, "stereo:=true cannot be recorded. `evcolor convert` copies both cameras.")
     player_parameters: dict[str, object] = {
         "other_camera": is_registered,
-        "needs_frames": True,
+        "needs_frames": is_registered or arguments.restore is False or arguments.method not in (None, "network"),
+        "own_frames_only": not is_registered,
         "stereo": arguments.stereo,
     }
     if arguments.rate and MIN_RATE <= arguments.rate <= MAX_RATE:
@@ -65,7 +66,16 @@ def car_synthesis(arguments: SynthesisArguments) -> list[NodeSpec]:
     source = _source(arguments, "synthesis", player_parameters=player_parameters)
     topics = {"events": source.events, "keyframes": source.keyframes, "bit_depth": arguments.bit_depth}
     settings = _pick(
-        arguments, "rate", "keyframe_every", "registration", "weights", "method", "device", "threads", "frame_id"
+        arguments,
+        "rate",
+        "keyframe_every",
+        "restore",
+        "registration",
+        "weights",
+        "method",
+        "device",
+        "threads",
+        "frame_id",
     )
 
     per_camera = [_node("synthesis", arguments, **topics, **settings)]

@@ -18,8 +18,18 @@ from evcolor_ros.synthesis.restoration.deblur_network import DEBLUR_INPUTS, INST
 from evcolor_ros.synthesis.restoration.formulas import compressed, deblur_change_input
 from evcolor_ros.synthesis.restoration.pixel_ops import OUTPUTS, Observation, RestorationOps
 from evcolor_ros.synthesis.restoration.reconstruction_network import RECONSTRUCTION_INPUTS
+from evcolor_ros.synthesis.restoration.weights import RestorationNetworks
+from evcolor_ros.torch_utils import fastest_precision
 
 _INSTANTS = len(INSTANTS)
+
+
+def accelerate(networks: RestorationNetworks) -> None:
+    """Run the convolutions in the fastest precision, and the work around them as compiled loops."""
+    precision = fastest_precision(torch.device("cpu"))
+    networks.to(precision)
+    for unet in (networks.reconstruction.unet, networks.deblur.unet):
+        unet.ops = CompiledRestorationOps(precision)
 
 
 class CompiledRestorationOps(CompiledOps, RestorationOps):
@@ -155,7 +165,7 @@ def _deblur_output_row(
         )
     for channel in range(len(sharp)):
         for x in range(width):
-            candidates = keyframe[channel, y, x], warped[channel, y, x], background[channel, y, x]
+            candidates = warped[channel, y, x], warped[channel, y, x], background[channel, y, x]
             sharp[channel, y, x] = formulas.deblur_blend(_at(values, x), *candidates)
     blend_luma = _luma_row(sharp, y)
     for channel in range(len(sharp)):

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.synthesis.calibration.keyframe_check import THUMBNAIL_BLOCK
 from evcolor_ros.synthesis.events.buffer import EventBuffer
 
-CELL = 4
-"""Pixels a side."""
+CELL = THUMBNAIL_BLOCK
+"""Pixels a side. Counts per cell are compared with a key-frame's thumbnail."""
 
 
 def net_per_pixel(events: EventBuffer, edges: Sequence[Nanoseconds]) -> Floats:
@@ -27,9 +28,15 @@ def net_per_cell(events: EventBuffer, start: Nanoseconds, end: Nanoseconds) -> F
     """ON minus OFF events in (start, end]: (rows / CELL, columns / CELL)."""
     rows, columns = events.padded_shape
     counts = np.zeros((rows // CELL, columns // CELL), np.float32)
-    for codes in events.codes_between(start, end):
-        _add_to_cells(codes, counts)
+    add_per_cell(events, start, end, counts)
     return counts
+
+
+def add_per_cell(events: EventBuffer, start: Nanoseconds, end: Nanoseconds, counts: Floats) -> None:
+    """The cells are as large as the shape of `counts` implies: a power of two."""
+    cell = events.padded_shape[0] // len(counts)
+    for codes in events.codes_between(start, end):
+        _add_to_cells(codes, cell.bit_length() - 1, counts)
 
 
 @kernel
@@ -39,10 +46,10 @@ def _add_to_pixels(codes: NDArray[np.uint32], counts: Floats) -> None:
 
 
 @kernel(error_model="numpy")
-def _add_to_cells(codes: NDArray[np.uint32], counts: Floats) -> None:
-    row_length = np.uint32(counts.shape[1] * CELL)
+def _add_to_cells(codes: NDArray[np.uint32], shift: int, counts: Floats) -> None:
+    row_length = np.uint32(counts.shape[1] << shift)
     for code in codes:
         pixel = np.uint32(code >> 1)
         y = np.uint32(pixel // row_length)
         x = np.uint32(pixel - y * row_length)
-        counts[np.uint64(y // CELL), np.uint64(x // CELL)] += np.float32(2) * np.float32(code & 1) - np.float32(1)
+        counts[np.uint64(y >> shift), np.uint64(x >> shift)] += np.float32(2) * np.float32(code & 1) - np.float32(1)

@@ -9,6 +9,7 @@ exposure is the one whose net events look most like a directional derivative of 
 in each block of the picture, by least squares. The contrast threshold drops out.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,17 +20,24 @@ from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
+from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.restoration.event_counts import CELL, net_per_cell
+from evcolor_ros.synthesis.restoration.event_counts import CELL, add_per_cell
 
-_CANDIDATES = np.int64(2 * MILLISECOND * 2 ** (np.arange(12) / 2))
+_CANDIDATES = (2 * MILLISECOND * 2 ** (np.arange(12) / 2)).astype(np.int64)
 MAX_EXPOSURE = int(_CANDIDATES[-1])
 
 _BLOCK = 8
 """Cells a side that are taken to move as one."""
 _MAX_CELL_EVENTS = 100
 """A cell with more net events holds a hot pixel."""
+_FINE_CELL = 2
+_MIN_SMEAR_RATIO = 0.85
+"""Half the exposure over a sixth of it: sharp frames give about 0.6, and blurred ones 1 or more."""
+_MIN_VARIANCE_SHARE = 0.4
 _RIDGE = 0.02
+_CHANCE_EXPLAINED = 0.08
+"""The fit explains about this share of events that are not of the frame's scene."""
 _PEAK_WIDTH = 0.15
 """The candidates that fit within this share of the best are averaged, since the peak is broad."""
 _RETENTION = 0.6
@@ -50,35 +58,6 @@ class _Fit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FrameGradient:
-    """The gradient of a frame's log luma."""
-
-    t: Nanoseconds
-    gradient: Floats
-    """(2, H / CELL, W / CELL), per cell."""
-
-    @classmethod
-    def of(cls, grey: Image, t: Nanoseconds) -> "FrameGradient":
-        """`grey` is uint8, and padded like the event counts."""
-        cells = cv2.resize(grey.astype(np.float32), None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
-        return cls(t, np.stack(np.gradient(np.log(cells + np.float32(255 * BLACK_LEVEL)))))
-
-    def blur_length(self, events: EventBuffer, exposure: Nanoseconds, contrast_threshold: float) -> float:
-        """How far the scene moves during the exposure, in pixels. Only the events up to the stamp are used."""
-        first_half = np.array([[self.t - exposure // 2, self.t]])
-        return 2 * contrast_threshold * float(self.fit(events, first_half).displacement[0])
-
-    def fit(self, events: EventBuffer, intervals: np.ndarray) -> _Fit:
-        """`intervals` (N, 2) holds (start, end] of each. Each interval contains the one before."""
-        counts = np.zeros((len(intervals), *self.gradient.shape[1:]), np.float32)
-        inner_start, inner_end = self.t, self.t
-        for added, (start, end) in zip(counts, intervals, strict=True):
-            added[:] = net_per_cell(events, start, inner_start) + net_per_cell(events, inner_end, end)
-            inner_start, inner_end = start, end
-        return _Fit(*_fit_blocks(self.gradient, counts))
-
-
-@dataclass(frozen=True, eq=False)
 class ExposureEstimator:
     evidence: Floats
     """For each candidate exposure, how well it has fitted the recent key-frames."""
@@ -88,19 +67,20 @@ class ExposureEstimator:
         return cls(np.zeros(len(_CANDIDATES), np.float32))
 
     def updated(
-        self, frame: FrameGradient, events: EventBuffer, until: Nanoseconds, longest: Nanoseconds
+        self, frame: KeyframeCheck, stamp: Nanoseconds, events: EventBuffer, until: Nanoseconds, longest: Nanoseconds
     ) -> "ExposureEstimator":
         """Learn from one key-frame and the events up to `until`. Its exposure was at most `longest`."""
-        halves = _CANDIDATES[: np.searchsorted(_CANDIDATES, min(2 * (until - frame.t), longest)) + 1] // 2
-        intervals = np.stack([frame.t - halves, np.minimum(frame.t + halves, until)], axis=1)
-        fit = frame.fit(events, intervals)
+        halves = _CANDIDATES[: np.searchsorted(_CANDIDATES, min(2 * (until - stamp), longest)) + 1] // 2
+        fit = _fit(
+            frame.log_luma, CELL, stamp, events, [(stamp - half, min(stamp + half, until)) for half in halves.tolist()]
+        )
         weight = fit.power[-1] / (fit.power[-1] + _FEW_EVENTS)
         evidence = self.evidence * (1 - (1 - _RETENTION) * weight)
         evidence[: len(halves)] += weight * fit.explained
         return ExposureEstimator(evidence)
 
     @property
-    def exposure(self) -> Nanoseconds:
+    def duration(self) -> Nanoseconds:
         """Zero while there is no evidence."""
         weights = np.maximum(self.evidence - (1 - _PEAK_WIDTH) * self.evidence.max(), 0)
         if not weights.any():
@@ -108,10 +88,55 @@ class ExposureEstimator:
         return int(np.exp(np.average(np.log(_CANDIDATES), weights=weights)))
 
 
+def blur_length(
+    frame: KeyframeCheck, stamp: Nanoseconds, exposure: Nanoseconds, events: EventBuffer, contrast_threshold: float
+) -> float:
+    """How far the scene moves during the exposure, in pixels. Only the events up to the stamp are used."""
+    first_half = _fit(frame.log_luma, CELL, stamp, events, [(stamp - exposure // 2, stamp)])
+    if first_half.explained[0] < _CHANCE_EXPLAINED:
+        return 0.0
+    return 2 * contrast_threshold * float(first_half.displacement[0])
+
+
+def is_smeared(image: Image, stamp: Nanoseconds, exposure: Nanoseconds, events: EventBuffer) -> bool:
+    """A closer look, as cells hide whether a frame is sharp: a sharp one fits a brief interval's events the better."""
+    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    rows, columns = (side // _FINE_CELL for side in grey.shape)
+    whole_cells = grey[: rows * _FINE_CELL, : columns * _FINE_CELL]
+    levels = cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
+    log_luma = np.log(levels + np.float32(255 * BLACK_LEVEL), dtype=np.float32)
+    intervals = [(stamp - exposure // 6, stamp), (stamp - exposure // 2, stamp)]
+    brief, first_half = _fit(log_luma, _FINE_CELL, stamp, events, intervals).explained
+    return bool(first_half > _MIN_SMEAR_RATIO * brief)
+
+
+def less_cell_width(exposure: Nanoseconds, blur: float) -> Nanoseconds:
+    """The cells blur the frame too, which lengthens the estimate. `blur` is the `blur_length` for that estimate."""
+    return int(exposure * math.sqrt(max(1 - (2 * CELL / blur) ** 2, _MIN_VARIANCE_SHARE)))
+
+
+def _fit(
+    log_luma: Floats, cell: int, stamp: Nanoseconds, events: EventBuffer, intervals: list[tuple[int, int]]
+) -> _Fit:
+    """`log_luma` has one value for each square of `cell` pixels a side.
+
+    Each of the `intervals` (start, end] contains the one before it, and the first one touches the stamp.
+    """
+    rows, columns = events.padded_shape
+    added_counts = np.zeros((len(intervals), rows // cell, columns // cell), np.float32)
+    inner_start, inner_end = stamp, stamp
+    for added, (start, end) in zip(added_counts, intervals, strict=True):
+        add_per_cell(events, start, inner_start, added)
+        add_per_cell(events, inner_end, end, added)
+        inner_start, inner_end = start, end
+    return _Fit(*_fit_blocks(log_luma, cell, added_counts))
+
+
 @kernel(fastmath=True)
-def _fit_blocks(gradient: Floats, added_counts: Floats) -> Floats:
+def _fit_blocks(log_luma: Floats, cell: int, added_counts: Floats) -> Floats:
     """The fields of `_Fit`, (3, N). `added_counts` (N, rows, columns) holds what each interval adds to the last."""
-    intervals, rows, columns = added_counts.shape
+    intervals = len(added_counts)
+    rows, columns = log_luma.shape
     explained, power, travel = np.zeros((3, intervals))
     for top in range(0, rows, _BLOCK):
         for left in range(0, columns, _BLOCK):
@@ -119,14 +144,15 @@ def _fit_blocks(gradient: Floats, added_counts: Floats) -> Floats:
             ey, ex, ee = np.zeros((3, intervals))
             for row in range(top, min(top + _BLOCK, rows)):
                 for column in range(left, min(left + _BLOCK, columns)):
-                    dy, dx = gradient[0, row, column], gradient[1, row, column]
+                    dy = (log_luma[min(row + 1, rows - 1), column] - log_luma[max(row - 1, 0), column]) / 2
+                    dx = (log_luma[row, min(column + 1, columns - 1)] - log_luma[row, max(column - 1, 0)]) / 2
                     yy += dy * dy
                     xy += dx * dy
                     xx += dx * dx
                     total = 0.0
                     for i in range(intervals):
                         total += added_counts[i, row, column]
-                        net = min(max(total, -_MAX_CELL_EVENTS), _MAX_CELL_EVENTS) / CELL**2
+                        net = min(max(total, -_MAX_CELL_EVENTS), _MAX_CELL_EVENTS) / cell**2
                         ey[i] += net * dy
                         ex[i] += net * dx
                         ee[i] += net * net
@@ -140,7 +166,7 @@ def _fit_blocks(gradient: Floats, added_counts: Floats) -> Floats:
                 explained[i] += block_explained
                 power[i] += ee[i]
                 # A poor fit understates the speed, by the square root of the share that it explains.
-                travel[i] += CELL * np.hypot(u, v) * np.sqrt(max(block_explained, 0.0) * ee[i])
+                travel[i] += cell * np.hypot(u, v) * np.sqrt(max(block_explained, 0.0) * ee[i])
     out = np.empty((3, intervals), np.float32)
     out[0] = explained / (power + 1e-6)
     out[1] = power / (rows * columns)

@@ -1,6 +1,6 @@
 """Judges whether a key-frame is clipped or lost in noise, and how its levels map to the restored picture's range."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ CLIPPED_LEVEL = 248
 # Glare. Shares are of the picture's area.
 _CLIPPED_SHARES = (0.04, 0.1)
 """Restoration fades in between these. Lamps and reflections clip in any good frame."""
-_MOSTLY_CLIPPED = 0.45
+_MOSTLY_CLIPPED = 0.33
 _MAX_HIGHLIGHT_RANGE = 0.85
 """The share of the output range that the clipped part gets if it fills the picture."""
 _HIGHLIGHT_EXPONENT = 0.6
@@ -33,15 +33,18 @@ _NOISE_CONTRAST = 4.1 / _BLOCK
 _MIN_CONTRAST = 0.55
 """In standard deviations of the noise. No frame is amplified further than one of this contrast."""
 _QUANTISATION_NOISE = 0.3
-_DARK_RANGE = (0.03, 0.88)
+_DARK_RANGE = (0.12, 0.88)
 """Where the percentiles of a dark frame land in the restored picture."""
+_ADAPTATION = 0.25
+"""How far the range moves towards each new dark frame's."""
+_LIGHT_CHANGE = 1.6
 
 # Events.
-_EDGE_EVENTS = 5
+_EDGE_EVENTS = 4
 """So many net events in a cell are an edge that moves, and not noise."""
 _MIN_EDGE_SHARE = 0.003
 _MIN_HIDDEN_EDGES = 0.1
-"""The share of the moving edges that must lie deep in the clipped part."""
+"""The share of the moving edges that must lie deep in the clipped part, unless that is much of the picture."""
 
 
 @dataclass(frozen=True)
@@ -68,47 +71,58 @@ class FrameQuality:
         """Too little is left for it to serve as a key-frame, even when mended."""
         return self.darkness == 1 or self.clipped_share > _MOSTLY_CLIPPED
 
+    def steadied(self, earlier: "FrameQuality") -> "FrameQuality":
+        """A dark frame's range is measured through noise, so it follows the last one's unless the light has changed."""
+        has_same_light = 1 / _LIGHT_CHANGE < self.gain / earlier.gain < _LIGHT_CHANGE
+        if not (self.darkness and earlier.darkness and has_same_light):
+            return self
+        gain = earlier.gain + _ADAPTATION * (self.gain - earlier.gain)
+        offset = earlier.offset + _ADAPTATION * (self.offset - earlier.offset)
+        return replace(self, gain=gain, offset=offset, noise=self.noise * gain / self.gain)
 
-def assess(grey: Image) -> FrameQuality:
-    """`grey` is uint8 (H, W)."""
-    clipped_share = np.count_nonzero(grey >= CLIPPED_LEVEL) / grey.size
+
+GOOD = FrameQuality()
+BLANK = FrameQuality(darkness=1.0, is_blank=True)
+
+
+def assess(image: Image, thumbnail: Floats) -> FrameQuality:
+    """`thumbnail` is the mean luma of each cell, from 0 to 255."""
+    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    clipped_share = float(np.count_nonzero(grey >= CLIPPED_LEVEL) / grey.size)
     if clipped_share > _CLIPPED_SHARES[0]:
         highlight_range = _MAX_HIGHLIGHT_RANGE * clipped_share**_HIGHLIGHT_EXPONENT
         highlight_range *= _ramp(clipped_share, *_CLIPPED_SHARES)
         gain = (1 - highlight_range) / 255
         return FrameQuality(gain, noise=gain, clipped_share=clipped_share, is_blank=clipped_share == 1)
 
-    if min(grey.shape) < 2 * _BLOCK or cv2.mean(grey)[0] >= _DARK_LEVELS[0]:
-        return FrameQuality()
-    height, width = (side // _BLOCK for side in grey.shape)
-    levels = grey[: height * _BLOCK, : width * _BLOCK].astype(np.float32)
-    darkest, brightest = np.percentile(cv2.resize(levels, (width, height), interpolation=cv2.INTER_AREA), _PERCENTILES)
+    if min(grey.shape) < 2 * _BLOCK or thumbnail.mean() >= _DARK_LEVELS[0]:
+        return GOOD
+    blocks = cv2.resize(thumbnail, None, fx=CELL / _BLOCK, fy=CELL / _BLOCK, interpolation=cv2.INTER_AREA)
+    darkest, brightest = np.percentile(np.asarray(blocks, np.float32), _PERCENTILES)
     if brightest >= _DARK_LEVELS[0]:
-        return FrameQuality()
+        return GOOD
 
-    noise = _noise_level(levels)
+    noise = _noise_level(grey.astype(np.float32))
     contrast = np.sqrt(max((brightest - darkest) ** 2 - (_NOISE_CONTRAST * noise) ** 2, 0))
     darkness = _ramp(brightest, *_DARK_LEVELS) * _ramp(contrast / max(noise, 1), *_DARK_CONTRASTS)
     if darkness == 0:
-        return FrameQuality()
+        return GOOD
     gain = (_DARK_RANGE[1] - _DARK_RANGE[0]) / max(contrast, _MIN_CONTRAST * max(noise, 1))
     offset = np.mean(_DARK_RANGE) - gain * (darkest + brightest) / 2
     is_blank = bool(contrast < _NOISE_CONTRAST * noise / 2)
     return FrameQuality(float(gain), float(offset), float(gain * noise), darkness=darkness, is_blank=is_blank)
 
 
-def hides_motion(quality: FrameQuality, grey: Image, net_per_cell: Floats) -> bool:
-    """Whether the events show edges that the frame does not. A white sky hides none, and is best left as it is.
-
-    `grey` is padded like the event counts.
-    """
-    edges = np.abs(net_per_cell) >= _EDGE_EVENTS
+def hides_motion(quality: FrameQuality, thumbnail: Floats, net_per_cell: Floats) -> bool:
+    """Whether recent events show edges that the frame does not. A white sky hides none, and is best left as it is."""
+    rows, columns = thumbnail.shape
+    edges = np.abs(net_per_cell[:rows, :columns]) >= _EDGE_EVENTS
     hidden = edges
     if quality.clipped_share:
-        # The margin leaves out the outlines of what moves in front of the clipped part.
-        darkest_nearby = cv2.erode(grey, np.ones((2 * CELL + 1, 2 * CELL + 1), np.uint8))
-        hidden = edges & (darkest_nearby[CELL // 2 :: CELL, CELL // 2 :: CELL] >= CLIPPED_LEVEL)
-    return bool(hidden.mean() > max(_MIN_EDGE_SHARE, _MIN_HIDDEN_EDGES * edges.mean()))
+        # The margin of one cell leaves out the outlines of what moves in front of the clipped part.
+        hidden = edges & (cv2.erode(thumbnail, np.ones((3, 3), np.uint8)) >= CLIPPED_LEVEL)
+    least = _MIN_EDGE_SHARE if quality.is_lost else max(_MIN_EDGE_SHARE, _MIN_HIDDEN_EDGES * edges.mean())
+    return bool(hidden.mean() > least)
 
 
 def _noise_level(levels: Floats) -> float:

@@ -77,7 +77,8 @@ class RestorationOps:
             values, luma(keyframe), luma(warped), luma(background), log_sharpening
         )
         if keyframe.shape[1] == 3:
-            colour = formulas.deblur_blend(values, keyframe, warped, background)
+            # Events have no colour, so the hue always follows the flow.
+            colour = formulas.deblur_blend(values, warped, warped, background)
             sharp = formulas.with_hue(sharp, colour, luma(colour))
         return sharp, log_error
 

@@ -81,7 +81,7 @@ def _scene(assets: Assets, size: int, random: Generator) -> tuple[Floats, Floats
         has_own_motion = is_fixed_camera or random.random() < 0.5
         path = random.uniform(1, 2) * camera + _path(speed * has_own_motion, random)
         transforms = _transforms(path, size, random)
-        outline = assets.outlines[random.integers(len(assets.outlines)), 0].numpy().astype(np.float32) / 255
+        outline = assets.outlines[random.integers(len(assets.outlines)), 0].div(255).numpy()
         opacity = _drawn(outline, transforms, size)
         pictures += opacity * (_drawn(_texture(assets, random), transforms, size) - pictures)
         centres = slice(FLOW_BLOCK // 2, None, FLOW_BLOCK)

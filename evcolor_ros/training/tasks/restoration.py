@@ -23,7 +23,7 @@ from evcolor_ros.training.data.restoration_clips import Clips, simulate_clips
 from evcolor_ros.training.data.restoration_streams import Stream, StreamStep
 from evcolor_ros.training.tasks.optimiser import Optimiser
 
-_RECONSTRUCTION_ROUNDS = 20
+_RECONSTRUCTION_ROUNDS = 18
 _DEBLUR_ROUNDS = 12
 ROUNDS = _RECONSTRUCTION_ROUNDS + _DEBLUR_ROUNDS
 

@@ -1,0 +1,106 @@
+"""What the key-frames so far have shown of the frame camera: its exposure time, its pace and its state."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
+from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck, KeyframeFault
+from evcolor_ros.synthesis.events.buffer import EventBuffer
+from evcolor_ros.synthesis.restoration.exposure import (
+    MAX_EXPOSURE,
+    ExposureEstimator,
+    blur_length,
+    is_smeared,
+    less_cell_width,
+)
+from evcolor_ros.synthesis.restoration.frame_quality import GOOD, FrameQuality
+from evcolor_ros.synthesis.settings import LONGEST_KEYFRAME_WAIT
+from evcolor_ros.synthesis.state import Keyframe
+
+RECENT = 300 * MILLISECOND
+"""The events around a key-frame are still at hand if the next one comes within this time."""
+_SHORTEST_WAIT = 400 * MILLISECOND
+"""Synthesis was trained on key-frames up to this age."""
+_OVERDUE_INTERVALS = 3
+_INTERVAL_RETENTION = 0.9
+
+# A key-frame is sharpened if the scene moves by more pixels than this during its exposure.
+_MIN_BLUR = 2.5
+_MIN_ESTIMATED_BLUR = 6.0
+"""An estimate cannot resolve less."""
+
+
+@dataclass(frozen=True, eq=False)
+class CameraHistory:
+    keyframe: Keyframe | None = None
+    """The last one, as it came."""
+    check: KeyframeCheck | None = None
+    exposure: ExposureEstimator = field(default_factory=ExposureEstimator.empty)
+    """From the key-frames before the last."""
+    is_exposure_current: bool = False
+    """Whether the one just before the last was among them."""
+    interval: Nanoseconds | None = None
+    """The longest recent time between two key-frames."""
+    is_repeated: bool = False
+    """The last key-frame is identical to the one before."""
+    earlier_quality: FrameQuality = GOOD
+    """Of the key-frame before the last."""
+    quality: FrameQuality = GOOD
+
+    @property
+    def keyframe_t(self) -> Nanoseconds | None:
+        return self.keyframe.t if self.keyframe else None
+
+    @property
+    def overdue_t(self) -> Nanoseconds:
+        """From this time on, the frame camera is taken to have stopped."""
+        assert self.keyframe
+        wait = LONGEST_KEYFRAME_WAIT if self.interval is None else _OVERDUE_INTERVALS * self.interval
+        return self.keyframe.t + min(max(wait, _SHORTEST_WAIT), LONGEST_KEYFRAME_WAIT)
+
+    def updated(self, keyframe: Keyframe, check: KeyframeCheck, events: EventBuffer) -> "CameraHistory":
+        """With a new key-frame. All the events around the last one have come by now, so its exposure is measured."""
+        if self.keyframe is None or self.check is None:
+            return CameraHistory(keyframe, check)
+        interval = keyframe.t - self.keyframe.t
+        is_measurable = self.keyframe.exposure is None and self.quality.is_good and interval <= RECENT
+        exposure = self.exposure
+        if is_measurable:
+            exposure = exposure.updated(self.check, self.keyframe.t, events, until=keyframe.t, longest=interval)
+        is_repeated = np.array_equal(keyframe.image, self.keyframe.image)
+        if is_repeated and self.check.fault is KeyframeFault.FROZEN:
+            check = replace(check, fault=KeyframeFault.FROZEN)
+        return CameraHistory(
+            keyframe=keyframe,
+            check=check,
+            exposure=exposure,
+            is_exposure_current=is_measurable,
+            interval=max(interval, int(_INTERVAL_RETENTION * min(self.interval or 0, LONGEST_KEYFRAME_WAIT))),
+            is_repeated=is_repeated,
+            earlier_quality=self.quality,
+        )
+
+    def blurring_exposure(
+        self, events: EventBuffer, contrast_threshold: float, until: Nanoseconds
+    ) -> tuple[Nanoseconds, Nanoseconds]:
+        """The last key-frame's exposure, or 0 if it is sharp enough. And the time up to which events can change that.
+
+        No event after `until` is used.
+        """
+        assert self.keyframe and self.check
+        stamp = self.keyframe.t
+        if self.keyframe.exposure is not None:
+            exposure = min(self.keyframe.exposure, RECENT)
+            is_blurred = blur_length(self.check, stamp, exposure, events, contrast_threshold) > _MIN_BLUR
+            return exposure if is_blurred else 0, stamp
+
+        estimator, settled_t = self.exposure, stamp
+        if not self.is_exposure_current:
+            settled_t += MAX_EXPOSURE // 2
+            estimator = estimator.updated(self.check, stamp, events, min(until, settled_t), MAX_EXPOSURE)
+        exposure = estimator.duration
+        blur = blur_length(self.check, stamp, exposure, events, contrast_threshold)
+        if blur > _MIN_ESTIMATED_BLUR and is_smeared(self.keyframe.image, stamp, exposure, events):
+            return less_cell_width(exposure, blur), settled_t
+        return 0, settled_t

@@ -1,0 +1,179 @@
+"""The picture that is kept up from events while the frames are clipped, too dark or absent.
+
+The network gives its luma. Colour is only ever carried over from key-frames, along the network's flow, and fades
+as the scene moves. Where the events are no more than noise the picture is held, so a still scene cannot drift.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evcolor_ros.core.image.colour import BLACK_LEVEL, LUMA_BLUE, LUMA_GREEN, LUMA_RED
+from evcolor_ros.core.stream import Floats
+from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.synthesis.events.activity import ActivityMask, to_pixels
+from evcolor_ros.synthesis.models.image_ops import luma, upsample
+from evcolor_ros.synthesis.restoration.frame_quality import CLIPPED_LEVEL, FrameQuality
+from evcolor_ros.synthesis.restoration.pixel_ops import Observation, RestorationOps
+from evcolor_ros.synthesis.restoration.reconstruction_network import (
+    Memory,
+    ReconstructionNetwork,
+    traces_after,
+)
+
+# Where the scene changes, colour fades to 1 / e after any one of these.
+_COLOUR_LIFETIME = 2 * SECOND
+_COLOUR_TRAVEL = 80.0
+"""In pixels."""
+_COLOUR_MISMATCH = 0.4
+"""A change of luma, as a share of full scale, that the flow does not explain."""
+_GREY = 0.004
+"""Chroma below this changes no 8-bit level."""
+_MAX_COLOUR_NOISE = 0.1
+"""A key-frame that is noisier than this, as a share of full scale, says nothing reliable about colour."""
+
+_MATCHING_RANGE = (0.2, 2.0)
+_WHITE_QUANTILE = 0.995
+_WHITE_STRIDE = 6
+_TONE_TIME_CONSTANT = 0.3 * SECOND
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """The scene at `t`. Tensors have the shape (1, channels, H, W), padded like the event counts."""
+
+    t: Nanoseconds
+    memory: Memory
+    chroma: Tensor | None
+    """Red and blue, each over luma and less 1. None if the picture is grey."""
+    activity: ActivityMask
+    white: float | None = None
+    """The luma that is shown as white. None until a step has measured it."""
+    is_in_camera_tones: bool = False
+    """It is still as synthesis left it."""
+
+    @classmethod
+    def blank(cls, t: Nanoseconds, like: Tensor) -> "Reconstruction":
+        return cls(t, Memory.blank(like), None, ActivityMask.constant((like.shape[2], like.shape[3]), 0))
+
+    @classmethod
+    def of(cls, t: Nanoseconds, intensity: Tensor, log_error: Tensor) -> "Reconstruction":
+        """A start from a picture that synthesis made."""
+        memory = Memory.of(luma(intensity) - BLACK_LEVEL, log_error.clamp(min=-5))
+        activity = ActivityMask.constant((intensity.shape[2], intensity.shape[3]), 0)
+        return cls(t, memory, _chroma(intensity), activity, white=1.0, is_in_camera_tones=True)
+
+    def intensity(self) -> Tensor:
+        """Tone-mapped, grey or RGB."""
+        grey = self.memory.luma / (self.white or 1.0) + BLACK_LEVEL
+        if self.chroma is None:
+            return grey
+        red, blue = self.chroma.split(1, dim=1)
+        green = -(red * LUMA_RED + blue * LUMA_BLUE) / LUMA_GREEN
+        return torch.cat([red, green, blue], dim=1).add_(1).mul_(grey)
+
+
+def advance(
+    network: ReconstructionNetwork,
+    start: Reconstruction,
+    t: Nanoseconds,
+    counts: Floats,
+    event_weight: float,
+    keyframe: tuple[Tensor, FrameQuality] | None = None,
+) -> Reconstruction:
+    """The scene at `t`, from the net event `counts` (TIME_BINS, H, W) since `start`.
+
+    `event_weight` scales the counts. `keyframe` is one of time `t`, as uint8 (1, 1 or 3, H, W), with its quality.
+    """
+    net = counts.sum(axis=0)
+    # A block that was active is tested afresh, or its evidence would last for seconds after the motion.
+    was_still = start.activity.in_step < 1
+    evidence, variance = start.activity.evidence * was_still, start.activity.variance * was_still
+    activity = start.activity._replace(evidence=evidence, variance=variance).updated(net, net)
+    events = torch.from_numpy(counts[None]).to(start.memory.luma.device)
+    if event_weight != 1:
+        events = events * event_weight
+    if keyframe is None and not activity.in_step.any():
+        memory = start.memory._replace(traces=traces_after(start.memory.traces, events))
+        return replace(start, t=t, memory=memory, activity=activity)
+
+    seen = _observation(*keyframe) if keyframe else Observation.absent(start.memory.luma)
+    if keyframe and start.is_in_camera_tones:
+        start = replace(start, memory=_matched(start.memory, seen))
+    memory, flow = network(start.memory, events, seen)
+    if activity.in_step.min() < 1:
+        memory = _held_where_still(start.memory, memory, activity, seen)
+
+    chroma = None
+    if start.chroma is not None:
+        active = upsample(flow.new_tensor(activity.in_step)[None, None], flow.shape[3] // activity.in_step.shape[1])
+        chroma = _carried_chroma(network.unet.ops, start, t, memory.luma, flow, active)
+    if keyframe:
+        chroma = _observed_chroma(chroma, *keyframe)
+    return Reconstruction(t, memory, chroma, activity, _white(start, t, memory.luma))
+
+
+def _observation(levels: Tensor, quality: FrameQuality) -> Observation:
+    grey = luma(levels.float())
+    return Observation.of(quality.gain * grey + quality.offset, (grey >= CLIPPED_LEVEL).float(), quality.noise)
+
+
+def _matched(memory: Memory, seen: Observation) -> Memory:
+    """Scaled to the brightness of the observation, since a spoiled key-frame is not shown in the camera's own tones."""
+    ratio = ((seen.weight * seen.luma).sum() + 1) / ((seen.weight * memory.luma).sum().clamp(min=0) + 1)
+    return memory._replace(luma=memory.luma * ratio.clamp(*_MATCHING_RANGE))
+
+
+def _held_where_still(before: Memory, after: Memory, activity: ActivityMask, seen: Observation) -> Memory:
+    """The network's result stands only where the events or the key-frame gave it something new."""
+    is_new = after.luma.new_tensor(to_pixels(activity.in_step)).maximum(seen.weight.ceil())
+    held = before.luma.lerp(before.luma.maximum(seen.luma), seen.clipped)
+    return Memory(held.lerp(after.luma, is_new), before.log_error.lerp(after.log_error, is_new), after.traces)
+
+
+def _white(start: Reconstruction, t: Nanoseconds, new_luma: Tensor) -> float:
+    """It follows the highlights slowly, so that the picture does not pump."""
+    sample = new_luma[0, 0, ::_WHITE_STRIDE, ::_WHITE_STRIDE].cpu().numpy().flatten()
+    rank = int(_WHITE_QUANTILE * len(sample))
+    white = max(float(np.partition(sample, rank)[rank]), 1.0)
+    if start.white is None:
+        return white
+    return white + (start.white - white) * math.exp((start.t - t) / _TONE_TIME_CONSTANT)
+
+
+def _carried_chroma(
+    ops: RestorationOps, start: Reconstruction, t: Nanoseconds, new_luma: Tensor, flow: Tensor, active: Tensor
+) -> Tensor | None:
+    """`flow` and `active` are at an eighth of the size."""
+    assert start.chroma is not None
+    flow = flow * active
+    warped = ops.warp(torch.cat([start.memory.luma, start.chroma], dim=1), flow)
+    warped_luma, chroma = warped.split([1, 2], dim=1)
+    doubt = active * ((t - start.t) / _COLOUR_LIFETIME) + flow.abs().sum(1, keepdim=True) / _COLOUR_TRAVEL
+    mismatch = (new_luma - warped_luma) / _COLOUR_MISMATCH
+    return _unless_grey(chroma * upsample(doubt, 8).addcmul_(mismatch, mismatch).neg_().exp_())
+
+
+def _observed_chroma(carried: Tensor | None, levels: Tensor, quality: FrameQuality) -> Tensor | None:
+    if levels.shape[1] == 1 or quality.noise >= _MAX_COLOUR_NOISE:
+        return carried
+    chroma = _chroma((quality.gain * levels + quality.offset).clamp_(min=0).add_(BLACK_LEVEL))
+    if chroma is None:
+        return carried
+    # One clipped channel is enough to falsify the hue.
+    red, green, blue = levels.split(1, dim=1)
+    trust = (red.maximum(green).maximum(blue) < CLIPPED_LEVEL) * (1 - quality.noise / _MAX_COLOUR_NOISE)
+    return chroma * trust if carried is None else carried.lerp(chroma, trust)
+
+
+def _chroma(intensity: Tensor) -> Tensor | None:
+    if intensity.shape[1] == 1:
+        return None
+    return _unless_grey(intensity[:, ::2] / luma(intensity) - 1)
+
+
+def _unless_grey(chroma: Tensor) -> Tensor | None:
+    return chroma if chroma[:, :, ::2].abs().max() > _GREY else None
