@@ -38,6 +38,7 @@ class Pipeline:
         self._watchdog = watchdog
         self._chosen_times: Times | None = None
         self._has_warned_of_pace = False
+        self._schedule = _schedule(settings.rate)
         self._restart()
 
     @property
@@ -78,7 +79,7 @@ class Pipeline:
                 self._schedule.start(self._last_event_t + 1)
 
     def _restart(self) -> None:
-        self._schedule: Ticks | Times = _schedule(self._settings.rate)
+        self._schedule = _schedule(self._settings.rate)
         self._keyframes: deque[Frame] = deque()  # Of the last second, on the event clock.
         self._frames_seen = 0
         self._keyframe_needed = True
