@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.codecs.camera_info import encode_camera_info  # noqa: F401 (the player still imports it from here)
 from evcolor_ros.codecs.messages import COMPRESSED_IMAGE, IMAGE, deserialize, serialize, stamp_of
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.bit_depth import BitDepth

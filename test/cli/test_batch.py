@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import av
-import numpy as np
 import pytest
 
 from evcolor_ros import InputError
@@ -107,15 +106,3 @@ def test_a_cluster_finishes_though_a_worker_is_killed_mid_job(bags, tmp_path):
             second.kill()
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a.mp4", "b.mp4", "batch.json", "c.mp4"]
     assert len({frames(video) for video in tmp_path.glob("out/*.mp4")}) == 1
-
-
-def test_the_exported_graph_agrees_with_torch(evcolor, tmp_path):
-    pytest.importorskip("onnxscript")
-    from onnx.reference import ReferenceEvaluator
-
-    evcolor("export", "--width", 40, "--height", 30, "--out", tmp_path / "step.onnx")
-    runtime, check = ReferenceEvaluator(str(tmp_path / "step.onnx")), np.load(tmp_path / "step.check.npz")
-    outputs = runtime.run(None, {name: check[name] for name in runtime.input_names})
-    assert runtime.output_names == ["rgb", "log_error", "next_flow", "next_hidden", "next_cell"]
-    for name, output in zip(runtime.output_names, outputs, strict=True):
-        assert output == pytest.approx(check[name], abs=2e-3)

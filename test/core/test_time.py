@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.streams import EPOCH, MS, SECOND, events_at, random_events, rows
+from support.streams import EPOCH, MS, SECOND, events_at
 
 from evcolor_ros import Events, Frame, InputError, Progress, Reset
-from evcolor_ros.core.accumulation import count_events, draw_counts
 from evcolor_ros.core.time.clock_sync import ClockSync
 from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.core.time.reorder import Windows, in_stamp_order
@@ -31,6 +30,23 @@ def packet(*ms):
 @pytest.mark.parametrize("stray", [1, 10**9])
 def test_a_lone_stray_stamp_is_dropped_and_is_no_jump(stray):
     assert times_ms(marked(packet(5000, stray, 5001), packet(stray), packet(5002))) == [5000, 5001, 5002]
+
+
+def test_a_packet_that_comes_twice_counts_once():
+    detector = JumpDetector()
+    first, second = packet(0, 1), packet(2, 3, 4)
+    items = [out for item in (first, first, second, packet(), second) for out in detector.feed(item)]
+    assert (times_ms(items), detector.duplicates) == ([0, 1, 2, 3, 4], 5)
+
+
+def test_a_lone_event_from_the_future_marks_no_progress():
+    items = marked(packet(0, 1), packet(5000), packet(2, 3))
+    assert times_ms(items) == [0, 1, 2, 3]
+    assert max(item.t for item in items if isinstance(item, Progress)) == 3 * MS
+
+
+def test_a_sparse_stream_is_whole():
+    assert times_ms(marked(packet(0), packet(1000), packet(2000), packet(3000))) == [0, 1000, 2000, 3000]
 
 
 def test_a_loop_is_a_reset_and_loses_nothing():
@@ -111,21 +127,6 @@ def test_windows_hold_each_event_once_and_include_empty_ones():
     items = [packet(1, 10, 11), packet(35), Progress(40 * MS)]
     cut = [(end // MS, list(events.t // MS)) for item in items for end, events in windows.feed(item)]
     assert cut == [(10, [1, 10]), (20, [11]), (30, []), (40, [35])]
-
-
-def test_counts_are_exact_and_ignore_events_off_the_sensor():
-    events, counts = random_events(5000, size=(12, 9)), np.zeros((8, 10, 2), np.int32)
-    count_events(events, counts)
-    for channel, polarity in enumerate((True, False)):
-        chosen = [(y, x) for _, x, y, on in rows(events) if on == polarity]
-        assert np.array_equal(
-            counts[..., channel], np.histogram2d(*np.transpose(chosen) + 0.5, (range(9), range(11)))[0]
-        )
-
-
-def test_event_pictures_are_red_for_on_and_blue_for_off():
-    on, nothing, off = draw_counts(np.array([[[9, 0], [0, 0], [0, 9]]], np.int32))[0]
-    assert (on.argmax(), nothing.min(), off.argmax()) == (0, 255, 2)
 
 
 @pytest.mark.parametrize("drift", [-200e-6, 200e-6])

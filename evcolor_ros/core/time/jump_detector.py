@@ -222,6 +222,3 @@ def _continuous_runs(events: Events) -> Iterator[Events]:
     jumps = np.flatnonzero(np.abs(np.diff(events.t)) > MAX_DISORDER) + 1
     for start, end in pairwise([0, *jumps, len(events)]):
         yield events[start:end].in_order()
-
-
-Timeline = JumpDetector
