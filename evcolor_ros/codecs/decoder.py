@@ -41,10 +41,11 @@ class StreamDecoder:
         """The event sensor's width and height, once a message has told them."""
         self.intrinsics: dict[str | None, Intrinsics] = {}
         """What each camera_info topic last said."""
+        self.depth = BitDepth(bit_depth)
+        """Converts the frames, if they have 16 bits."""
         self._ros1 = ros1
         self._event_type = event_type
         self._event_decoder = event_decoder(event_type)
-        self._depth = BitDepth(bit_depth)
         self._exposures = ExposureDecoder()
         self._dv_triggers = DvTriggerDecoder()
         self._drift: DriftCorrector | None = None
@@ -105,7 +106,7 @@ class StreamDecoder:
 
     def _decode_frame(self, msgtype: str, raw: bytes, received: Nanoseconds | None) -> Frame:
         intrinsics = self.intrinsics.get(self.topics.keyframes_info, Intrinsics())
-        frame = decode_image(raw, msgtype, self._ros1, intrinsics, self._depth)
+        frame = decode_image(raw, msgtype, self._ros1, intrinsics, self.depth)
         frame = replace(frame, exposure=self._exposures.exposure_at(frame.t))
         if not self.topics.are_two_cameras:
             return self._dv_triggers.at_mid_exposure(frame)

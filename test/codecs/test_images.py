@@ -1,9 +1,21 @@
 import cv2
 import numpy as np
 import pytest
-from support.streams import EPOCH, EVENT_ARRAY, IMAGE, image_message, message, types
+from support.streams import (
+    EPOCH,
+    EVENT_ARRAY,
+    IMAGE,
+    MS,
+    Drive,
+    events_at,
+    image_message,
+    message,
+    ros1_event_array,
+    types,
+    write_bag,
+)
 
-from evcolor_ros import Frame, InputError
+from evcolor_ros import Frame, InputError, open_recording
 from evcolor_ros.codecs.decoder import StreamDecoder
 from evcolor_ros.codecs.image import decode_image, encode_compressed_image
 from evcolor_ros.codecs.messages import COMPRESSED_IMAGE
@@ -128,3 +140,23 @@ def test_compressed_images_are_as_image_transport_expects():
     assert (sent.format, sent.header.frame_id) == ("rgb8; jpeg compressed bgr8", "optical")
     assert bytes(sent.data[:2]) == b"\xff\xd8"
     assert np.abs(cv2.imdecode(sent.data, cv2.IMREAD_COLOR) - np.array([0, 0, 255])).max() <= 2
+
+
+@pytest.mark.parametrize("stored_as", ["bag", "pictures"])
+def test_a_12_bit_recording_that_begins_in_the_dark_has_one_depth_throughout(tmp_path, caplog, stored_as):
+    scenes = [0 * GREYS] + [GREYS // 20] * 4 + [GREYS] * 5
+    images = [scene.astype("<u2") << 4 for scene in scenes]
+    times = EPOCH + 50 * MS * np.arange(len(scenes))
+    messages = [("/events", EVENT_ARRAY, t, ros1_event_array(events_at([t, t + 1000]), (16, 16))) for t in times]
+    if stored_as == "bag":
+        for t, image in zip(times, images, strict=True):
+            messages.append(("/image_raw", IMAGE, t, image_message(image, t, True, "mono16")))
+        path = write_bag(tmp_path / "a.bag", messages)
+    else:
+        for index, image in enumerate(images):
+            cv2.imwrite(str(tmp_path / f"{index}.png"), image)
+        (tmp_path / "images.txt").write_text("".join(f"{index / 20} {index}.png\n" for index in range(10)))
+        (tmp_path / "events.txt").write_text("16 16\n" + "".join(f"{ms / 1000} 1 1 1\n" for ms in range(500)))
+        path = tmp_path
+    assert np.array_equal([frame.image for frame in Drive.of(open_recording(path)).frames], scenes)
+    assert not caplog.text

@@ -5,23 +5,22 @@ frame is nearly black if only its high byte is kept.
 """
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evcolor_ros.core.errors import require
+from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Image
 
 _COMMON_DEPTHS = (10, 12, 16)
 # A DAVIS shifts its 10 bits into the high end. These bits are then zero in every pixel, however dark the scene is.
 _PADDING_BITS = 0b111111
+_SAMPLES = 16  # Frames that are looked at ahead, spread over a file.
 
 _log = logging.getLogger(__name__)
-
-
-def require_bit_depth(bits: int | None) -> None:
-    require(bits is None or 8 <= bits <= 16, f"A bit_depth of {bits} is out of range: use 8 to 16.")
 
 
 class BitDepth:
@@ -32,10 +31,27 @@ class BitDepth:
     """
 
     def __init__(self, bits: int | None = None) -> None:
-        require_bit_depth(bits)
+        require(bits is None or 8 <= bits <= 16, f"A bit_depth of {bits} is out of range: use 8 to 16.")
         self.bits = bits
         """The depth in use. None until it is set, or a 16-bit frame has shown it."""
         self._is_fixed = bits is not None
+        self._has_seen_16_bits = False
+
+    def look_ahead(self, convert_frame: Callable[[float, "BitDepth"], object]) -> None:
+        """For a file: start from the depth that frames all through it show, so that a dark beginning stays dark.
+
+        `convert_frame(share, depth)` converts, with `depth`, the frame at that share of the file's length.
+        """
+        for sample in range(_SAMPLES):
+            if self._is_fixed or self.bits == 16:
+                return
+            alone = BitDepth()
+            with suppress(InputError):  # A damaged frame is reported when its turn comes.
+                convert_frame(sample / _SAMPLES, alone)
+            if sample == 0 and not alone._has_seen_16_bits:
+                return
+            if alone.bits is not None:
+                self.bits = max(alone.bits, self.bits or 0)
 
     def to_uint8(self, pixels: NDArray[Any]) -> Image:
         """`pixels` are uint16 of any shape, with no alpha channel. uint8 pixels are returned as they are."""
@@ -45,6 +61,7 @@ class BitDepth:
             pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2,
             f"a frame holds {pixels.dtype} values, not 8-bit or 16-bit unsigned ones",
         )
+        self._has_seen_16_bits = True
         if not self._is_fixed and self.bits != 16:
             self._update_depth(pixels)
         shift = (self.bits or 16) - 8

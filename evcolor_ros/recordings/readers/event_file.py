@@ -127,9 +127,15 @@ class EventFileReader(Reader):
         if self._frames is None or not indices:
             return
         intrinsics = self._frames.intrinsics or self.intrinsics
-        for index, image in zip(indices, self._frames.images(indices, BitDepth(self._bit_depth)), strict=True):
+        depth = BitDepth(self._bit_depth)
+        depth.look_ahead(self._convert_frame_at)
+        for index, image in zip(indices, self._frames.images(indices, depth), strict=True):
             exposure = self._exposures[index] if self._exposures and self._exposures[index] > 0 else None
             yield Frame(int(self._frame_times[index]), image, intrinsics=intrinsics, exposure=exposure)
+
+    def _convert_frame_at(self, share: float, depth: BitDepth) -> None:
+        assert self._frames is not None
+        next(self._frames.images([int(share * len(self._frame_times))], depth))
 
     def _merge(self, events: Iterable[Events | Trigger], start: Nanoseconds) -> Iterator[Item]:
         """Put each frame where its time comes among the events. After a reset, the next run of frames begins."""

@@ -1,6 +1,7 @@
 """ROS 1 and ROS 2 bags, read without ROS."""
 
 from collections.abc import Collection, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
@@ -8,6 +9,7 @@ from pathlib import Path
 from posixpath import dirname, join
 
 from evcolor_ros.codecs.decoder import StreamDecoder
+from evcolor_ros.codecs.image import decode_image
 from evcolor_ros.codecs.messages import CAMERA_INFO, Message, deserialize
 from evcolor_ros.codecs.topic_names import BAG_NAMESPACE, RIGHT
 from evcolor_ros.codecs.topic_selection import (
@@ -19,6 +21,7 @@ from evcolor_ros.codecs.topic_selection import (
     holds_events,
 )
 from evcolor_ros.core.errors import InputError, require
+from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Reset
 from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.units import SECOND, Nanoseconds
@@ -56,6 +59,8 @@ class BagReader(Reader):
         if bag.is_ros1:
             _require_one_recording(bag, self.topics.events)
 
+        self._depth = BitDepth(options.bit_depth)
+        self._depth.look_ahead(self._convert_frame_at)
         decoder = self._new_decoder()
         self.stream_topics = tuple(topic for topic, msgtype in bag.topics.items() if decoder.wants(topic, msgtype))
         remaining = {
@@ -135,7 +140,15 @@ class BagReader(Reader):
 
     def _new_decoder(self) -> StreamDecoder:
         event_type = self.bag.topics[self.topics.events]
-        return StreamDecoder(self.topics, event_type, self.bag.is_ros1, bit_depth=self._options.bit_depth)
+        decoder = StreamDecoder(self.topics, event_type, self.bag.is_ros1)
+        decoder.depth = copy(self._depth)
+        return decoder
+
+    def _convert_frame_at(self, share: float, depth: BitDepth) -> None:
+        log_time = self.bag.start + round(share * (self.bag.end - self.bag.start))
+        topics = [self.topics.keyframes] if self.topics.keyframes else []
+        for message in islice(self.bag.messages(topics, log_time), 1):
+            decode_image(message.raw, message.msgtype, self.bag.is_ros1, depth=depth)
 
     def _read_infos(self, decoder: StreamDecoder) -> None:
         """Give the decoder the first message of each camera_info topic."""
