@@ -57,7 +57,7 @@ class Pipeline:
             elif isinstance(item, Frame):
                 yield from self._add_frame(item)
             elif isinstance(item, Progress):
-                self._note_events(item.t, item.t)
+                self._note_progress(item.t, item.t)
                 self._start_without_keyframes(after=_FIRST_KEYFRAME_WAIT)
                 yield from self._frames_until(item.t - wait)
             elif isinstance(item, Reset):
@@ -75,8 +75,8 @@ class Pipeline:
         if is_new_rate:
             has_started = self._keyframes or (isinstance(self._schedule, Ticks) and self._schedule.started)
             self._schedule = _schedule(settings.rate)
-            if isinstance(self._schedule, Ticks) and has_started and self._last_event_t is not None:
-                self._schedule.start(self._last_event_t + 1)
+            if isinstance(self._schedule, Ticks) and has_started and self._progress_t is not None:
+                self._schedule.start(self._progress_t + 1)
 
     def _restart(self) -> None:
         self._schedule = _schedule(self._settings.rate)
@@ -84,19 +84,21 @@ class Pipeline:
         self._frames_seen = 0
         self._keyframe_needed = True
         self._first_event_t: Nanoseconds | None = None
-        self._last_event_t: Nanoseconds | None = None
+        self._newest_event_t: Nanoseconds | None = None
+        self._progress_t: Nanoseconds | None = None  # All events up to here have been delivered.
         if self._watchdog:
             self._watchdog.reset()
 
-    def _note_events(self, start: Nanoseconds, end: Nanoseconds) -> None:
-        self._last_event_t = end
+    def _note_progress(self, start: Nanoseconds, end: Nanoseconds) -> None:
+        self._progress_t = end
         if self._watchdog:
             self._watchdog.note_events(start, end)
 
     def _add_events(self, events: Events) -> None:
         if self._first_event_t is None:
             self._first_event_t = int(events.t[0])
-        self._note_events(int(events.t[0]), int(events.t[-1]))
+        self._newest_event_t = int(events.t[-1])
+        self._note_progress(int(events.t[0]), self._newest_event_t)
         self.counts["events"] += len(events)
         self.synthesizer.add_events(events)
 
@@ -104,7 +106,7 @@ class Pipeline:
         """If the events have lasted that long. A file's output starts with its first event, and live output now."""
         if not self._settings.restores or not isinstance(self._schedule, Ticks) or self._schedule.started:
             return
-        first, last = self._first_event_t, self._last_event_t
+        first, last = self._first_event_t, self._progress_t
         if first is not None and last is not None and last - first >= after:
             self._schedule.start(last if self._watchdog else first)
 
@@ -186,9 +188,9 @@ class Pipeline:
                 self._settings.rate or self._chosen_times, "There are no frames for a rate of 0 to follow. Set a rate."
             )
         self._start_without_keyframes(after=0)
-        events_end = self._last_event_t or 0
-        yield from self._frames_until(_END_OF_TIME if self._chosen_times else events_end)
-        if self._keyframes and self._keyframes[-1].t - events_end > _MAX_FRAMES_AHEAD:
+        yield from self._frames_until(_END_OF_TIME if self._chosen_times else self._progress_t or 0)
+        events_end = self._newest_event_t
+        if events_end is not None and self._keyframes and self._keyframes[-1].t - events_end > _MAX_FRAMES_AHEAD:
             _log.warning(
                 "The frames run ahead of the events, which end at %s s, %.1f s before the last frame. "
                 "The frames' clock may be off or run faster: put both cameras on one clock.",
@@ -202,7 +204,8 @@ class Pipeline:
             _log.warning("%s", warning)
 
     def _check_pace(self, keyframe_t: Nanoseconds) -> None:
-        if self._has_warned_of_pace or self._chosen_times or not self._keyframes:
+        """Restoration improves on the key-frames themselves, so it is of use at any rate."""
+        if self._settings.restores or self._has_warned_of_pace or self._chosen_times or not self._keyframes:
             return
         keyframe_rate = SECOND / (keyframe_t - self._keyframes[-1].t)
         if keyframe_rate > _PACE_MARGIN * self._settings.rate > 0:

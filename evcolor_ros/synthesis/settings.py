@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.settings import ranged, require_ranges
-from evcolor_ros.core.stream import MAX_SIDE
 from evcolor_ros.core.time.schedule import MAX_RATE, require_rate
 from evcolor_ros.core.units import MILLISECOND
 
@@ -37,7 +36,7 @@ class SynthesisSettings:
     """The sensor's contrast threshold, to assume until two key-frames have shown it. 0 assumes a typical one."""
     step_ms: float = ranged(0.0, 0, 1000)
     """For weights of the paper preset: how often its output is fed back. 0 is as in its training."""
-    max_pixels: int = ranged(MAX_PIXELS, MIN_PIXELS, MAX_SIDE**2)
+    max_pixels: int = ranged(MAX_PIXELS, MIN_PIXELS, 4096 * 4096)
     """A larger sensor's motion is estimated on half as many pixels, and rendered at full size."""
     tolerance: float = ranged(0.03, 0, 1)
     """The expected error, as a share of full scale, above which a new key-frame is needed."""

@@ -113,5 +113,5 @@ def test_frames_that_all_have_another_size_ask_for_a_registration():
 
 def test_frames_that_outlast_the_events_get_a_warning(caplog):
     with caplog.at_level(logging.WARNING):
-        shown([key(0), *quiet(0, 2000), key(4000)])
+        shown([key(0), events_at([2 * SECOND]), key(4000), Progress(4 * SECOND)])
     assert "run ahead of the events, which end at 2.0" in caplog.text

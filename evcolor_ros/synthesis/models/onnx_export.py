@@ -13,8 +13,7 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.files.atomic import atomic_output
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.core.stream import require_size
-from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
-from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
+from evcolor_ros.synthesis.calibration.threshold import ThresholdEstimator
 from evcolor_ros.synthesis.events.representation import EVENT_BINS
 from evcolor_ros.synthesis.models.context import KeyframeContext
 from evcolor_ros.synthesis.models.network import Network, RecurrentState, padded_shape
@@ -86,8 +85,9 @@ def _example_inputs(network: Network, size: tuple[int, int]) -> tuple[Tensor, ..
     shape = padded_shape(height=size[1], width=size[0])
     keyframe = nn.functional.interpolate(torch.rand(1, 3, 8, 8, generator=random), shape, mode="bilinear")
     background = nn.functional.interpolate(torch.rand(1, 3, 8, 8, generator=random), shape, mode="bilinear")
-    sensor = SensorModel.uncalibrated(keyframe, TYPICAL_THRESHOLD)
+    fit = ThresholdEstimator.empty(keyframe).fit()
+    contrast_threshold = fit.threshold * torch.ones(1, 1, *shape)
     event_bins = torch.randn(1, EVENT_BINS, *shape, generator=random).round()
     ages = torch.tensor([[1.5, 0.5]])
     state = [0.1 * torch.randn(zeros.shape, generator=random) for zeros in network.initial_state(keyframe)]
-    return keyframe, background, sensor.contrast_threshold, sensor.fit.sensor_features, event_bins, ages, *state
+    return keyframe, background, contrast_threshold, fit.sensor_features, event_bins, ages, *state
