@@ -94,7 +94,7 @@ def test_frames_are_skipped_while_behind():
 @pytest.mark.parametrize(("every", "warnings"), [(1, 1), (6, 0)])
 def test_the_log_says_once_when_keyframes_outpace_the_output(caplog, every, warnings):
     with caplog.at_level(logging.WARNING):
-        shown([key(ms) for ms in range(0, 500, 22)], keyframe_every=every)
+        shown([key(ms) for ms in range(0, 500, 22)], keyframe_every=every, restore=False)
     assert caplog.text.count("outpace") == warnings
 
 
