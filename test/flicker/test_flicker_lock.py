@@ -34,6 +34,13 @@ def test_locks_from_every_phase_on_a_red_scene_with_a_wrong_clock_and_mains_flic
         assert np.abs(phase_errors(found, pattern, clock_ratio)).max() < 1.2 * MS
 
 
+@pytest.mark.parametrize("colour", [(200, 30, 30), (255, 0, 0), (30, 200, 30), (30, 30, 200), (60, 15, 15)])
+def test_locks_on_a_wall_of_one_colour_which_ignores_some_steps(colour):
+    found = list(CycleTracker(FAST).run(simulate(np.full((32, 48, 3), colour, np.uint8), cycles=6, skip=130 * MS)))
+    assert len(found) >= 3
+    assert np.abs(phase_errors(found, FAST)).max() < 3 * MS
+
+
 def test_follows_a_clock_that_drifts():
     from evcolor_ros.simulation.flicker_rig import AmbientLight, SimulatedRig, scene_of
 

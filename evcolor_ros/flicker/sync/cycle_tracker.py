@@ -6,19 +6,20 @@ step near its predicted time, and refits the light's clock to the recent ones.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Events, Item, Progress, Reset, Trigger
-from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.sync.phase_search import (
     MAX_CLOCK_ERROR,
     LightClock,
     NoLock,
     onset,
+    polarity_matches,
     search,
     search_window,
     step_counts,
@@ -46,8 +47,12 @@ class Cycle:
 
     @property
     def t(self) -> Nanoseconds:
-        """The middle, as with a camera's exposure."""
-        return int(self.starts[0] + self.starts[-1]) // 2
+        """The time that its picture shows: the mean of the steps' starts, which is when the pixels answer."""
+        return int(self.starts[0]) + round(float(np.mean(self.starts[:-1] - self.starts[0])))
+
+    def delayed(self, ms: float) -> "Cycle":
+        """The same events, with the steps taken to begin that much later."""
+        return replace(self, starts=self.starts + round(ms * MILLISECOND))
 
     def span(self, step: int) -> tuple[Nanoseconds, Nanoseconds]:
         """When that step of the pattern began and ended."""
@@ -199,7 +204,17 @@ class CycleTracker:
     ) -> dict[int, Nanoseconds | None]:
         """For each rising step among these, when it began, or None if no burst shows."""
         rising = [number for number in numbers if self._pattern.rising[number % len(self._pattern)]]
-        return {number: onset(events, int(clock.start_of(number)), self._window) for number in rising}
+        return {number: self._measure_onset(clock, events, number) for number in rising}
+
+    def _measure_onset(self, clock: LightClock, events: Events, number: int) -> Nanoseconds | None:
+        """A blue scene hardly notices the step from blue to white. The step before then has the burst."""
+        expected = int(clock.start_of(number))
+        measured = onset(events, expected, self._window)
+        if measured is not None or self._pattern.falling[(number - 1) % len(self._pattern)]:
+            return measured
+        expected_before = int(clock.start_of(number - 1))
+        measured_before = onset(events, expected_before, self._window)
+        return None if measured_before is None else measured_before + expected - expected_before
 
     def _refit(self, clock: LightClock) -> LightClock:
         clock = clock.fitted_to(self._onsets)
@@ -214,12 +229,7 @@ class CycleTracker:
         return LightClock(self._pattern, self._triggers[-1], ratio) if abs(ratio - 1) <= MAX_CLOCK_ERROR else None
 
     def _polarity_matches(self, events: Events, numbers: NDArray[np.int64], starts: NDArray[np.int64]) -> bool:
-        """Mains flicker and motion fire ON and OFF alike. The pattern's steps do not."""
-        counts = step_counts(events, starts)
-        steps = numbers[:-1] % len(self._pattern)
-        on_when_rising, off_when_rising = counts[self._pattern.rising[steps]].sum(0)
-        on_when_falling, off_when_falling = counts[self._pattern.falling[steps]].sum(0)
-        return bool(on_when_rising > 2 * off_when_rising and off_when_falling >= 2 * on_when_falling)
+        return bool(polarity_matches(self._pattern, numbers[:-1] % len(self._pattern), step_counts(events, starts)))
 
     def _lose_lock(self, reason: str, resume_at: Nanoseconds) -> None:
         self.why_unlocked = reason

@@ -1,9 +1,11 @@
 """Where a pattern's steps lie in a stretch of events.
 
 A step that only adds light sets off a burst of ON events in any scene, and one that only removes light a burst of OFF
-events. With burst(t, polarity) the rise in the event rate at t, and s_k the start of step k, the search takes
+events. Any other step may set off both. With burst(t, p) the rise in the rate of polarity p at t, and s_k the start of
+step k, the search takes
 
-    argmax over (phase, clock ratio) of  sum over those steps k of  burst(phase + ratio * s_k, polarity_k)
+    argmax over (phase, clock ratio) of  sum over steps k, and the polarities p that k allows, of
+        burst(phase + ratio * s_k, p)
 """
 
 from dataclasses import dataclass
@@ -21,8 +23,13 @@ MAX_CLOCK_ERROR = 0.025
 
 _BINS_IN_SHORTEST_STEP = 24
 _BURST_BINS = 3  # A burst is the rise from this many bins to the next as many.
+_STEP_BURST_BINS = np.arange(-5, 9)  # Around a step, where its burst may lie.
+_STRAY_BURST = 0.6  # As a share of the strongest step's burst.
 _AMBIGUOUS_SCORE = 0.8  # A phase that scores this share of the best is a candidate too.
+_WRONG_POLARITY_SCORE = 0.3
+_TAIL_SHARE = 0.12  # Of a rising step's ON events, as many may still come in a falling one.
 _MIN_ORDER_MARGIN = 0.05  # By how much the best candidate's brightness order must beat the next one's.
+_MAX_OFF_BURST = 0.4  # As a share of the ON burst.
 _ONSET_BINS = 8  # In one search window.
 
 
@@ -66,11 +73,12 @@ def search_window(pattern: Pattern) -> Nanoseconds:
 def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanoseconds) -> LightClock:
     """The light's clock, to within a bin."""
     bin_length = min(pattern.durations) // _BINS_IN_SHORTEST_STEP
-    bursts = _bursts(events, start, end, bin_length)
+    totals = _running_totals(events, start, end, bin_length)
+    bursts = _bursts(totals)
 
     numbers = np.arange(-len(pattern), pattern.step_at(end - start) + len(pattern))
-    numbers = numbers[(pattern.rising | pattern.falling)[numbers % len(pattern)]]
-    column = pattern.falling[numbers % len(pattern)].astype(int)
+    steps = numbers % len(pattern)
+    possible_polarities = np.column_stack([~pattern.falling, ~pattern.rising])[steps]
     bin_count = (end - start) // bin_length + 1
     ratios = 1 + MAX_CLOCK_ERROR * np.linspace(-1, 1, 2 * int(MAX_CLOCK_ERROR * bin_count) + 1)
     phases = np.arange(pattern.period // bin_length + 1)
@@ -78,13 +86,19 @@ def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanosecond
     for row, ratio in enumerate(ratios):
         bins = phases[:, None] + np.rint(ratio * pattern.start_of(numbers) / bin_length).astype(int)
         preference = 1 - abs(ratio - 1)  # Breaks ties towards a true clock.
-        scores[row] = preference * bursts[bins.clip(0, len(bursts) - 1), column].sum(1)
+        scores[row] = preference * (bursts[bins.clip(0, len(bursts) - 1)] * possible_polarities).sum((1, 2))
+        # In a very dark scene the bursts come late, and by different amounts. Polarity still rules out most phases.
+        counts = np.diff(totals[bins.clip(0, len(totals) - 1)], axis=1)
+        scores[row] *= np.where(polarity_matches(pattern, steps[:-1], counts), 1, _WRONG_POLARITY_SCORE)
 
     best_row = int(scores.max(1).argmax())
     ratio = float(ratios[best_row])
+    best_clock = LightClock(pattern, start + int(scores[best_row].argmax()) * bin_length, ratio)
+    if _has_bursts_between_steps(bursts, (best_clock.start_of(numbers) - start) // bin_length):
+        raise NoLock("the light changes between the pattern's steps: is it playing another pattern?")
     candidates = _candidate_phases(pattern, scores[best_row], bin_length / ratio)
     if len(candidates) < 2:
-        return LightClock(pattern, start + int(scores[best_row].argmax()) * bin_length, ratio)
+        return best_clock
 
     clocks = [LightClock(pattern, start + phase * bin_length, ratio) for phase in candidates]
     orders = [_brightness_order(clock, events, start) for clock in clocks]
@@ -105,6 +119,8 @@ def onset(events: Events, expected: Nanoseconds, window: Nanoseconds) -> Nanosec
     peak = bounds[peak_bin + 1] - bounds[peak_bin]
     if peak < 2 * background + 5 * np.sqrt(background + 1):  # Twice the background, and five sigma more.
         return None
+    if _is_change_of_hue(events, expected, window):
+        return None
 
     # The foot is the moment at which the count has fallen furthest behind a rate just above the background's.
     t = t[bounds[_ONSET_BINS] : bounds[peak_bin + 1]]
@@ -122,15 +138,46 @@ def step_counts(events: Events, starts: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.stack([on, np.diff(bounds) - on], axis=1)
 
 
-def _bursts(events: Events, start: Nanoseconds, end: Nanoseconds, bin_length: Nanoseconds) -> NDArray[np.float64]:
-    """The rise in the square root of the ON and OFF counts at each bin, with shape (bins, 2)."""
+def polarity_matches(pattern: Pattern, steps: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether the ON and OFF `counts` in these steps of the pattern, (..., steps, 2), rise and fall as the light does.
+
+    Mains flicker and motion fire both alike. A scene of one colour may not answer a falling step at all.
+    """
+    on_when_rising, off_when_rising = counts[..., pattern.rising[steps], :].sum(-2).T
+    on_when_falling, off_when_falling = counts[..., pattern.falling[steps], :].sum(-2).T
+    falls_or_is_quiet = (off_when_falling >= 2 * on_when_falling) | (on_when_falling < _TAIL_SHARE * on_when_rising)
+    return (on_when_rising > 2 * off_when_rising) & falls_or_is_quiet
+
+
+def _is_change_of_hue(events: Events, expected: Nanoseconds, window: Nanoseconds) -> bool:
+    """Whether OFF events burst there too, which no step that only adds light can cause."""
+    before, _, after = step_counts(events, expected + window * np.array([-2, -1, 0, 2]))
+    more_on, more_off = after - 2 * before
+    return bool(more_off > _MAX_OFF_BURST * max(more_on, after[0] / 2))
+
+
+def _running_totals(events: Events, start: Nanoseconds, end: Nanoseconds, bin_length: Nanoseconds) -> NDArray[np.int64]:
+    """The ON and OFF events before each bin and after the last, with shape (bins + 1, 2)."""
     bins = (events.t - start).clip(0, end - start) // bin_length
     bin_count = (end - start) // bin_length + 1
     counts = np.bincount(2 * bins + ~events.polarity, minlength=2 * bin_count).reshape(-1, 2)
-    totals = np.pad(counts.cumsum(0), ((1, 0), (0, 0)))
+    return np.pad(counts.cumsum(0), ((1, 0), (0, 0)))
+
+
+def _bursts(totals: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The rise in the square root of the ON and OFF counts at each bin, with shape (bins + 1, 2)."""
     levels = np.sqrt(totals[_BURST_BINS:] - totals[:-_BURST_BINS])
     rises = levels[_BURST_BINS:] - levels[:-_BURST_BINS]
     return np.pad(rises, ((_BURST_BINS, _BURST_BINS), (0, 0)))
+
+
+def _has_bursts_between_steps(bursts: NDArray[np.float64], step_bins: NDArray[np.int64]) -> bool:
+    """As under a pattern that is twice as fast, whose every other step fits. One stray burst does not count."""
+    near_a_step = np.isin(np.arange(len(bursts)), step_bins[:, None] + _STEP_BURST_BINS)
+    strengths = bursts.max(1)
+    is_strong = strengths > _STRAY_BURST * strengths[near_a_step].max()
+    stray_bins = np.flatnonzero(is_strong & ~near_a_step)
+    return len(stray_bins) > 0 and bool(np.ptp(stray_bins) > _BINS_IN_SHORTEST_STEP)
 
 
 def _candidate_phases(pattern: Pattern, scores: NDArray[np.float64], bin_length: float) -> list[int]:
