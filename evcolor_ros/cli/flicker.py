@@ -1,6 +1,10 @@
+"""`evcolor flicker`: calibrate a rig, check it, and make colour pictures."""
+
 from dataclasses import asdict, replace
 from itertools import zip_longest
 from pathlib import Path
+
+from tqdm import tqdm
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import require_free
@@ -50,7 +54,8 @@ def calibrate(
     from evcolor_ros.flicker.fitting import calibrate as fit  # Last, so that bad input need not wait for torch.
 
     scenes = [fit.CalibrationScene(source.name, source, photo) for source, photo in zip_longest(sources, photos)]
-    calibration = fit.calibrate(scenes, rig, fitting)
+    with tqdm(total=100, bar_format="{l_bar}{bar}| [{elapsed}<{remaining}]", disable=None, leave=False) as bar:
+        calibration = fit.calibrate(scenes, rig, fitting, lambda share: bar.update(round(100 * share) - bar.n))
     calibration.save(out, overwrite)
     print(f"RMSE {calibration.error:.1f} of 255 on {calibration.held_out}.\nWrote {out}")
 
@@ -80,7 +85,8 @@ def reconstruct(
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.recordings.writers.frames import open_frames
 
-    source, rig = open_recording(recording, **asdict(reading)), Rig.from_calibration(calibration)
+    source = open_recording(recording, **asdict(reading))
+    rig = Rig.from_calibration(calibration)
     rig.require_same(replace(rig, size=source.size, **asdict(equipment)))
     with open_frames(out, overwrite, SECOND / rig.pattern.period) as write:
         from evcolor_ros.flicker.reconstructor import Reconstructor
@@ -92,3 +98,25 @@ def reconstruct(
         require(frames, f"{recording} gives no picture. {reconstructor.last_refusal}")
     left_out = "".join(f", and left out {count} {reason}" for reason, count in reconstructor.counts.items())
     print(f"Wrote {frames} frames to {out}{left_out}")
+
+
+def check(recording: Path, /, reading: ReaderConfig, *, calibration: Path) -> None:
+    """Say whether a calibration still holds. The exit status is 0 only if it does.
+
+    Args:
+        recording: A few cycles of the light, with the calibration's chart in view and as far away as it was.
+        calibration: The file from `evcolor flicker calibrate`.
+    """
+    from evcolor_ros.flicker.rig import Rig
+    from evcolor_ros.recordings.recording import open_recording
+
+    source = open_recording(recording, **asdict(reading))
+    rig = Rig.from_calibration(calibration)
+    rig.require_same(replace(rig, size=source.size))
+
+    from evcolor_ros.flicker.calibration_file import ColourCalibration
+    from evcolor_ros.flicker.rig_check import check_rig
+
+    result = check_rig(source, ColourCalibration.load(calibration))
+    require(result.holds, result.message)
+    print(result.message)

@@ -19,7 +19,7 @@ from evcolor_ros.cli.convert import convert, simulate
 from evcolor_ros.cli.doctor import doctor
 from evcolor_ros.cli.evaluate import evaluate
 from evcolor_ros.cli.export import export
-from evcolor_ros.cli.flicker import calibrate, reconstruct
+from evcolor_ros.cli.flicker import calibrate, check, reconstruct
 from evcolor_ros.cli.info import info
 from evcolor_ros.cli.register import register
 from evcolor_ros.cli.run import demo, run
@@ -44,7 +44,7 @@ COMMANDS: tuple[Command, ...] = (
     export,
     doctor,
 )
-FLICKER_COMMANDS: tuple[Command, ...] = (calibrate, reconstruct)
+FLICKER_COMMANDS: tuple[Command, ...] = (calibrate, check, reconstruct)
 
 _INTERRUPTED = 130  # The exit status that shells give for Ctrl-C.
 
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def flicker() -> None:
-    """Colour from a flickering light: `flicker calibrate` and `flicker reconstruct`."""
+    """Colour from a flickering light: `flicker calibrate`, `flicker check` and `flicker reconstruct`."""
     # This only lists the group in the help. `_parse` handles its commands.
 
 

@@ -27,13 +27,16 @@ class ColourCalibration:
     held_out: str
     """What that was, in words."""
     view: Floats
-    """A thumbnail of the calibration's scene, as the estimator saw it. The rig is checked against it."""
+    """A thumbnail of the calibration's scene, as the estimator saw it. Each cycle is compared with it."""
+    chart: Floats
+    """The part of that scene whose colours were known, in more detail. `check_rig` searches for it."""
     trigger_lead: Nanoseconds | None
     """How long before the first step's events the sync pulse came, if the sync pin was wired."""
 
     def save(self, path: Path, overwrite: bool = False) -> None:
         arrays = to_arrays(self.estimator.state_dict(prefix="estimator."))
         arrays["view"] = self.view
+        arrays["chart"] = self.chart
         result = {"error": self.error, "held_out": self.held_out, "trigger_lead": self.trigger_lead}
         notes = {
             "rig": self.estimator.rig.to_json(),
@@ -50,6 +53,6 @@ class ColourCalibration:
         try:
             config = FitConfig(**json.loads(notes["fitting"]))
             estimator = restore(lambda: _ESTIMATORS[config.estimator](rig, config), arrays, path, "estimator.")
-            return cls(estimator, view=arrays["view"], **json.loads(notes["result"]))
+            return cls(estimator, view=arrays["view"], chart=arrays["chart"], **json.loads(notes["result"]))
         except (KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged: {error}.") from error

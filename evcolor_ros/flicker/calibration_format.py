@@ -6,18 +6,22 @@ from evcolor_ros.core.files.versioned import Arrays, Notes, StoredFormat
 
 _VERSION_1_DOMAIN_GAIN = 5
 _VERSION_1_THRESHOLD_COLUMN = 1
+_NEVER_LOG_ODDS = -10
 
 
 def _from_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
-    """Only the timing estimator's weights differ. Missing ones are left for the loader to report."""
+    """Whatever is missing is left for the loader to report."""
+    if "view" in arrays:
+        arrays = {**arrays, "chart": arrays["view"]}
     if "estimator.rooms" not in arrays:
         return arrays, notes
-    migrated = {name: array for name, array in arrays.items() if name == "view" or ".denoiser." in name}
+    migrated = {name: array for name, array in arrays.items() if name in ("view", "chart") or ".denoiser." in name}
     migrated["estimator.ambient_range"] = arrays["estimator.rooms"]
     try:
         migrated |= condition_estimator_from_version_1(arrays, "estimator.model", "estimator.condition_estimator")
         migrated |= pixel_mlp_from_version_1(arrays, "estimator.model", "estimator.model")
         migrated |= pixel_mlp_from_version_1(arrays, "estimator.elsewhere", "estimator.wide_ambient_model")
+        migrated |= pixel_mlp_from_version_1(arrays, "estimator.elsewhere", "estimator.moving_model")
     except (KeyError, ValueError):
         return arrays, notes
     return migrated, notes
@@ -35,7 +39,10 @@ def pixel_mlp_from_version_1(arrays: Arrays, old: str, new: str) -> Arrays:
     migrated[f"{new}.input.bias"] += _VERSION_1_DOMAIN_GAIN * arrays[f"{old}.realism"]
     condition_weight = arrays[f"{old}.tune.weight"].copy()
     condition_weight[:, _VERSION_1_THRESHOLD_COLUMN] = 0  # Version 1 masked this input when it ran.
-    migrated[f"{new}.condition_input.weight"] = condition_weight
+    # Version 1 neither took the scene's four colour statistics nor detected steady light.
+    migrated[f"{new}.context_input.weight"] = np.pad(condition_weight, ((0, 0), (0, 4)))
+    migrated[f"{new}.mlp.5.weight"] = np.pad(arrays[f"{old}.decide.5.weight"], ((0, 1), (0, 0)))
+    migrated[f"{new}.mlp.5.bias"] = np.pad(arrays[f"{old}.decide.5.bias"], (0, 1), constant_values=_NEVER_LOG_ODDS)
     return migrated
 
 

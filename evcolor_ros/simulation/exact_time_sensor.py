@@ -6,8 +6,8 @@ pixel's level settles exponentially:
     level(t) = target + (level(0) - target) exp(-rate t)
     target = log(I + dark_level),    1 / rate = fastest_s + 1 / (speed (I + speed_floor))
 
-Once the level is a threshold away from its reference, the pixel asks to be read. It is blind until the readout, which
-sweeps the rows, gets round to it.
+The level never runs ahead of the light itself, which changes linearly over `rise_s`. Once the level is a threshold away
+from its reference, the pixel asks to be read. It is blind until the readout, which sweeps the rows, gets round to it.
 """
 
 import math
@@ -23,6 +23,7 @@ from evcolor_ros.simulation.sensor_params import SensorParams
 _IDLE_SWEEP_S = 50e-6  # The time that the readout takes to pass over all rows when it has nothing to read.
 _RANDOM_TABLE = 1 << 12  # Random numbers are drawn once, and reused in turn.
 _EVENTS_PER_PIXEL = 6  # The room in one packet.
+_LOW_LIGHT = 0.25  # Where `low_light_gains` begin.
 _NEVER = 1e9
 _SETTLED = -30  # exp() of less would be a slow, subnormal number.
 
@@ -50,35 +51,38 @@ class ExactTimeSensor:
     def __init__(self, params: SensorParams, light: Floats, t: Nanoseconds, random: np.random.Generator) -> None:
         """A sensor that has settled on `light`, (height, width), at `t`."""
         self.t = t
-        self._params = SensorParams(*map(float, params))  # So that the kernels are compiled for one type only.
+        self._params = params
         noise_interval_s = 1 / (params.noise_hz + 1e-6)
         on, off, speed = random.standard_normal((3, *light.shape), np.float32)
         pixels = np.zeros((_PLANES, *light.shape), np.float32)
         pixels[_ON_THRESHOLD] = params.on_threshold * np.exp(params.mismatch * on)
         pixels[_OFF_THRESHOLD] = params.off_threshold * np.exp(params.mismatch * off)
         pixels[_SPEED] = params.speed * np.exp(params.speed_mismatch * speed)
-        pixels[_LEVEL] = np.log(light + params.dark_level)
+        pixels[_LEVEL] = self._settled_level(light)
         pixels[_REFERENCE] = pixels[_LEVEL] + (random.random(light.shape) - 0.5) * params.on_threshold
         pixels[_JITTER] = 1
         pixels[_NOISE_DUE] = random.exponential(noise_interval_s, light.shape)
         pixels[_DUE] = _NEVER
         self._pixels = pixels
-        self._jitters = np.exp(params.threshold_jitter * random.standard_normal(_RANDOM_TABLE, np.float32))
-        self._noise_intervals = random.standard_exponential(_RANDOM_TABLE, np.float32) * np.float32(noise_interval_s)
+        jitters = np.exp(params.threshold_jitter * random.standard_normal(_RANDOM_TABLE, np.float32))
+        noise_intervals = random.standard_exponential(_RANDOM_TABLE, np.float32) * np.float32(noise_interval_s)
+        timing = map(float, (params.readout_rate, params.refractory_s, params.reset_loss, params.rise_s))
+        self._readout_constants = (*timing, jitters, noise_intervals)
         self._readout = np.zeros(3)
 
     def expose(self, light: Floats, until: Nanoseconds) -> Events:
         """Hold `light` on the sensor until then, and return the events that leave it meanwhile."""
         seconds = (until - self.t) / SECOND
         pixels = self._pixels
-        pixels[_TARGET] = np.log(light + self._params.dark_level)
-        _begin_exposure(pixels, light, self._params)
+        params = self._params
+        pixels[_TARGET] = self._settled_level(light)
+        pixels[_RATE] = 1 / (params.fastest_s + 1 / (pixels[_SPEED] * (light + params.speed_floor)))
+        _schedule_all(pixels, float(params.rise_s))
 
         packets: list[Events] = []
         while not packets or self._readout[_TIME] < seconds:
             packet = Events.empty(_EVENTS_PER_PIXEL * light.size)
-            tables = self._jitters, self._noise_intervals
-            count = _read_rows(pixels, self._params, seconds, self._readout, *tables, *packet.columns)
+            count = _read_rows(pixels, self._readout, seconds, *self._readout_constants, *packet.columns)
             packet.t[:count] += self.t
             packets.append(packet[:count])
 
@@ -90,20 +94,26 @@ class ExactTimeSensor:
         self.t = until
         return packets[0] if len(packets) == 1 else Events.join(packets)
 
+    def _settled_level(self, light: Floats) -> Floats:
+        level = np.log(light + self._params.dark_level)
+        if self._params.low_light_gains:
+            octaves_down = (math.log(_LOW_LIGHT) - level) / math.log(2)
+            extra_octaves = np.cumsum([0, *(gain - 1 for gain in self._params.low_light_gains)])
+            level -= math.log(2) * np.interp(octaves_down, np.arange(len(extra_octaves)), extra_octaves)
+        return level
+
 
 @kernel(fastmath=True)
-def _begin_exposure(pixels: Floats, light: Floats, params: SensorParams) -> None:
-    for y in range(light.shape[0]):
-        for x in range(light.shape[1]):
-            photocurrent_rate = pixels[_SPEED, y, x] * (light[y, x] + params.speed_floor)
-            pixels[_RATE, y, x] = 1 / (params.fastest_s + 1 / photocurrent_rate)
+def _schedule_all(pixels: Floats, rise_s: float) -> None:
+    for y in range(pixels.shape[1]):
+        for x in range(pixels.shape[2]):
             is_waiting_to_be_read = pixels[_DUE, y, x] <= 0
             if not is_waiting_to_be_read:
-                _schedule(pixels, y, x, 0.0)
+                _schedule(pixels, y, x, 0.0, rise_s)
 
 
 @kernel(fastmath=True, inline="always")
-def _schedule(pixels: Floats, y: int, x: int, earliest: float) -> None:
+def _schedule(pixels: Floats, y: int, x: int, earliest: float, rise_s: float) -> None:
     """Work out when the pixel will next ask to be read."""
     gap = pixels[_TARGET, y, x] - pixels[_REFERENCE, y, x]
     sign = 1 if gap > 0 else -1
@@ -111,8 +121,12 @@ def _schedule(pixels: Floats, y: int, x: int, earliest: float) -> None:
     beyond_threshold = abs(gap) - threshold
     due = _NEVER
     if beyond_threshold > 0:
-        whole_change = sign * (pixels[_TARGET, y, x] - pixels[_LEVEL, y, x])
-        due = math.log(np.float32(max(whole_change / beyond_threshold, 1))) / pixels[_RATE, y, x]
+        change = pixels[_TARGET, y, x] - pixels[_LEVEL, y, x]
+        due = 0.0
+        if sign * change > beyond_threshold:
+            due = math.log(np.float32(sign * change / beyond_threshold)) / pixels[_RATE, y, x]
+            if due < rise_s:
+                due = max(due, rise_s * math.expm1(change - sign * beyond_threshold) / math.expm1(change))
     if pixels[_NOISE_DUE, y, x] < due:
         due = pixels[_NOISE_DUE, y, x]
         sign = 0
@@ -121,21 +135,28 @@ def _schedule(pixels: Floats, y: int, x: int, earliest: float) -> None:
 
 
 @kernel(fastmath=True, inline="always")
-def _reset(pixels: Floats, y: int, x: int, awake_at: float, jitter: float) -> None:
+def _reset(pixels: Floats, y: int, x: int, awake_at: float, reset_loss: float, rise_s: float) -> None:
     """After an event, the pixel takes its level at the end of the refractory period as its reference."""
-    unsettled = math.exp(np.float32(max(-awake_at * pixels[_RATE, y, x], _SETTLED)))
-    target = pixels[_TARGET, y, x]
-    pixels[_REFERENCE, y, x] = target + (pixels[_LEVEL, y, x] - target) * unsettled
-    pixels[_JITTER, y, x] = jitter
-    _schedule(pixels, y, x, awake_at)
+    change = pixels[_TARGET, y, x] - pixels[_LEVEL, y, x]
+    so_far = change * (1 - math.exp(np.float32(max(-awake_at * pixels[_RATE, y, x], _SETTLED))))
+    if awake_at < rise_s:
+        lights_so_far = math.log1p(math.expm1(change) * awake_at / rise_s)
+        so_far = lights_so_far if abs(lights_so_far) < abs(so_far) else so_far
+    sign = pixels[_SIGN, y, x]
+    threshold = pixels[_ON_THRESHOLD if sign > 0 else _OFF_THRESHOLD, y, x] * pixels[_JITTER, y, x]
+    fired_at_level = pixels[_REFERENCE, y, x] + sign * threshold
+    pixels[_REFERENCE, y, x] = fired_at_level + reset_loss * (pixels[_LEVEL, y, x] + so_far - fired_at_level)
 
 
 @kernel(fastmath=True)
 def _read_rows(
     pixels: Floats,
-    params: SensorParams,
-    seconds: float,
     readout: NDArray[np.float64],
+    seconds: float,
+    readout_rate: float,
+    refractory_s: float,
+    reset_loss: float,
+    rise_s: float,
     jitters: Floats,
     noise_intervals: Floats,
     times: NDArray[np.int64],
@@ -148,7 +169,7 @@ def _read_rows(
     height, width = due.shape
     row_due = np.zeros(height, np.float32)
     idle_row_s = _IDLE_SWEEP_S / height
-    event_s = 1 / params.readout_rate
+    event_s = 1 / readout_rate
     t = readout[_TIME]
     y = int(readout[_ROW])
     draw = int(readout[_EVENTS_READ])
@@ -171,7 +192,9 @@ def _read_rows(
                     xs[count] = x
                     ys[count] = y
                     count += 1
-                    _reset(pixels, y, x, t + params.refractory_s, jitters[draw % _RANDOM_TABLE])
+                    _reset(pixels, y, x, t + refractory_s, reset_loss, rise_s)
+                    pixels[_JITTER, y, x] = jitters[draw % _RANDOM_TABLE]
+                    _schedule(pixels, y, x, t + refractory_s, rise_s)
                 soonest = min(soonest, due[y, x])
             row_due[y] = soonest
         t += max((count - count_before) * event_s, idle_row_s)

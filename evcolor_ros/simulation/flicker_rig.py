@@ -47,17 +47,18 @@ class SimulatedRig:
         room: AmbientLight,
         random: np.random.Generator,
         t: Nanoseconds = 0,
+        time_step: Nanoseconds = MILLISECOND,
     ) -> None:
-        """A scene that moves is a function of time."""
+        """A scene that moves is a function of time. Motion and mains flicker advance by `time_step`."""
+        self._time_step = time_step
         self._scene = scene
         self._room = room
         self.sensor = ExactTimeSensor(params, self._light(DARK, t), t, random)
 
     def shine(self, colour: Colour, until: Nanoseconds) -> Iterator[Events]:
-        """Light that varies within a step, from the mains or from motion, is held for a millisecond at a time."""
         light_varies = self._room.mains_depth > 0 or callable(self._scene)
         while self.sensor.t < until:
-            end = min(self.sensor.t + MILLISECOND, until) if light_varies else until
+            end = min(self.sensor.t + self._time_step, until) if light_varies else until
             yield self.sensor.expose(self._light(colour, self.sensor.t), end)
 
     def play(self, pattern: Pattern, steps: range, clock_ratio: float = 1.0, wired: bool = False) -> Iterator[Item]:

@@ -47,6 +47,12 @@ class SensorParams(NamedTuple):
     """A pixel's speed in darkness, as an equivalent amount of light."""
     fastest_s: float = 1e-4
     """The time constant that no light can shorten."""
+    rise_s: float = 0.0
+    """How long the light takes to go from one level to the next."""
+    reset_loss: float = 1.0
+    """The share of the change while a pixel is blind that it never reports."""
+    low_light_gains: tuple[float, ...] = ()
+    """The photoreceptor's gain in each octave of light below a quarter of white. It is 1 elsewhere."""
 
 
 DAYLIGHT_DAVIS = SensorParams(on_threshold=0.2, off_threshold=0.2, dark_level=0.03, refractory_s=5e-4)

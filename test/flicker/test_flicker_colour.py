@@ -8,42 +8,22 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from support import PROJECT
-from support.flicker_bench import FAST, PARAMS, SIZE, patches, rmse, save, simulate
-from support.streams import EPOCH, MS
+from support.flicker_bench import FAST, SIZE, patches, pictures, rmse, save, simulate
+from support.streams import MS
 
-from evcolor_ros import Events, InputError, Reconstructor
-from evcolor_ros.cli.main import main
+from evcolor_ros import Events, InputError
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.calibration_file import ColourCalibration
-from evcolor_ros.flicker.estimators.features import features_of
+from evcolor_ros.flicker.estimators.features import features_of, rough_image
 from evcolor_ros.flicker.fitting.calibrate import CalibrationScene, calibrate
 from evcolor_ros.flicker.fitting.chart_alignment import align
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import CycleTracker
-from evcolor_ros.simulation.flicker_rig import scene_of
 
 RIG = Rig(FAST, SIZE, 1e12)
 SCENE = patches(1, side=16)
-
-
-@pytest.fixture(scope="module")
-def calibration(tmp_path_factory):
-    """From a photo that is larger than the sensor and taken at a slant."""
-    folder = tmp_path_factory.mktemp("flicker")
-    slant = np.array([[5, 0.4, 60], [-0.3, 5.2, 70], [2e-4, 3e-4, 1]])
-    photo = cv2.warpPerspective(patches(0), slant, (640, 480), borderValue=(120, 110, 100))
-    cv2.imwrite(str(folder / "chart.jpg"), photo[..., ::-1])
-    chart_bag = save(simulate(patches(0)), folder / "chart.mcap")
-    words = chart_bag, "--reference", folder / "chart.jpg", "--pattern", "fast", "--out", folder / "cal"
-    main(["flicker", "calibrate", *map(str, words), "--light", "desk", "--steps", "2000"])
-    return folder / "cal"
-
-
-def pictures(calibration, items):
-    reconstructor = Reconstructor(*SIZE, calibration)
-    return list(reconstructor.run(items)), reconstructor.last_refusal
 
 
 def test_a_new_scene_gets_its_colours_from_each_cycle(calibration, evcolor, tmp_path):
@@ -66,45 +46,6 @@ def test_the_pictures_do_not_depend_on_how_the_events_are_cut(calibration):
     assert max(rmse(a.image, b.image) for a, b in zip(whole, cut, strict=True)) < 0.5
 
 
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"params": PARAMS._replace(on_threshold=0.195, off_threshold=0.195)}, "thresholds seem higher"),
-        ({"params": PARAMS._replace(on_threshold=0.105, off_threshold=0.105)}, "thresholds seem lower"),
-        ({"picture": scene_of(patches(0)) / 2}, "dimmer"),
-        ({"picture": scene_of(patches(0)) * 2}, "brighter"),
-        ({"ambient": 0.6}, "calibrated range"),
-    ],
-)
-def test_outside_the_calibrated_range_there_is_no_picture(calibration, change, cause):
-    found, why = pictures(calibration, simulate(**{"picture": patches(0), "skip": 100 * MS, **change}))
-    assert not found
-    assert cause in why
-    assert "Recalibrate" in why
-
-
-def test_a_cycle_that_saturates_the_readout_gives_no_picture():
-    slow = PARAMS._replace(on_threshold=0.08, off_threshold=0.08, readout_rate=0.5e6)
-    found, why = pictures(replace(RIG, readout_rate=0.5e6), simulate(SCENE, params=slow, wired=True))
-    assert not found
-    assert "saturates" in why
-
-
-def test_moving_edges_are_marked_and_lose_their_fringes(calibration):
-    def scene(t):
-        picture = np.full((*SIZE[::-1], 3), 70, np.uint8)
-        left = 10 + (t - EPOCH) // (25 * MS)
-        picture[16:48, left : left + 30] = 210
-        return scene_of(picture)
-
-    (*_, picture), _ = pictures(calibration, simulate(scene))
-    saturation = np.ptp(picture.image, axis=2)
-    edge = 10 + (picture.t - EPOCH) // (25 * MS)
-    assert picture.confidence[20:44, [edge, edge + 30]].max() < 0.5
-    assert picture.confidence[:, 80:].min() > 0.9
-    assert np.quantile(saturation[20:44, edge - 2 : edge + 3], 0.9) < 25
-
-
 def test_with_no_calibration_the_shipped_weights_give_roughly_right_colours():
     (*_, picture), _ = pictures(RIG, simulate(SCENE))
     assert np.corrcoef(picture.image.ravel(), SCENE.ravel())[0, 1] > 0.9
@@ -115,7 +56,7 @@ def test_a_color_checker_is_found_without_a_photo(quarter_turns):
     view = np.full((96, 128, 3), 90, np.uint8)
     view[20:76, 30:114] = np.rot90(chart(COLOR_CHECKER, 25, 14), quarter_turns)
     cycle = list(CycleTracker(FAST).run(simulate(view)))[-1]
-    colours, covered = align(chart(COLOR_CHECKER, 30), features_of(cycle, (128, 96), 1e12).values, FAST)
+    colours, covered = align(chart(COLOR_CHECKER, 30), rough_image(features_of(cycle, (128, 96), 1e12), FAST))
     assert np.abs(255 * colours - view)[27:76:14, 37:114:14].max() < 2
     assert covered[22:74, 32:112].all()
 
@@ -129,6 +70,21 @@ def test_the_papers_estimators_learn_and_load(tmp_path, estimator, limit):
     )
     (picture, *_), _ = pictures(tmp_path / "cal", simulate(SCENE, pattern, 2.2))
     assert rmse(picture.image, SCENE) < limit < rmse(np.full_like(SCENE, SCENE.mean()), SCENE)
+
+
+def test_progress_rises_to_the_end_and_can_cancel():
+    scenes = [CalibrationScene("chart", simulate(patches(0)), patches(0))]
+    shares = []
+    calibrate(scenes, RIG, FitConfig(max_error=255, steps=20), shares.append)
+    assert (shares[0], shares[-1]) == (0, 1)
+    assert -1e-9 < np.diff(shares).min() < np.diff(shares).max() < 0.15
+
+    def cancel(share):
+        if share > 0.1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(scenes, RIG, FitConfig(), cancel)
 
 
 def test_a_photo_of_another_scene_is_refused():

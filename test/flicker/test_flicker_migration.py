@@ -80,7 +80,8 @@ def test_the_networks_of_a_version_1_file_compute_what_they_did(tmp_path):
         hidden = through(arrays, old, ["sense"], whitened) + 5 * arrays[f"{old}.realism"]
         hidden += arrays[f"{old}.tune.weight"] @ (conditions * [1, 0, 1, 1, 1])
         expected = through(arrays, old, ["decide.1", "decide.3", "decide.5"], hidden / (1 + np.exp(-hidden)))
-        assert np.allclose(new(torch.from_numpy(features), torch.from_numpy(conditions))[:, :6], expected, atol=1e-2)
+        outputs = new(torch.from_numpy(features), torch.from_numpy(conditions), torch.ones(4))
+        assert np.allclose(outputs[:, :6], expected, atol=1e-2)
     assert estimator.ambient_range.tolist() == [-0.5, 0.25]
 
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from evcolor_ros import Progress
+from evcolor_ros import Progress, Reconstructor
 from evcolor_ros.codecs.encoder import StreamEncoder
 from evcolor_ros.core.image.colour import chart
 from evcolor_ros.devices.light.pattern import DARK, Pattern
@@ -31,6 +31,12 @@ def simulate(picture, pattern=FAST, cycles=5, skip=0, params=PARAMS, ambient=0.0
         items += [*simulated_rig.shine(DARK, simulated_rig.sensor.t + then_dark), Progress(simulated_rig.sensor.t)]
     items = [item.split(EPOCH + skip)[1] if hasattr(item, "split") else item for item in items]
     return [item for item in items if np.all(item.t > EPOCH + skip)]
+
+
+def pictures(calibration, items):
+    """The pictures, and why the last cycle gave none."""
+    reconstructor = Reconstructor(*SIZE, calibration)
+    return list(reconstructor.run(items)), reconstructor.last_refusal
 
 
 def save(items, path, size=SIZE):

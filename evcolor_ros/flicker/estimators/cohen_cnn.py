@@ -8,6 +8,7 @@ batch normalisation, the final sigmoid and the default depth are our own choices
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -49,7 +50,7 @@ class CnnEstimator(Estimator):
         return self.head(hidden)[..., :height, :width]
 
     @torch.inference_mode()
-    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
+    def estimate(self, cycle: Cycle, features: Features, is_moving: NDArray[np.bool_] | None = None) -> ColourEstimate:
         return ColourEstimate(self(self.input_frames(cycle)[None])[0].permute(1, 2, 0).numpy())
 
     def input_frames(self, cycle: Cycle) -> Tensor:

@@ -7,6 +7,7 @@ F_k is the pixel's mean count of signed events per frame, within the integration
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evcolor_ros.core.stream import Floats
@@ -25,7 +26,7 @@ class LinearEstimator(Estimator):
         super().__init__(rig, config)
         self.register_buffer("matrix", torch.zeros(len(flashes(rig.pattern)) + 1, 3))
 
-    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
+    def estimate(self, cycle: Cycle, features: Features, is_moving: NDArray[np.bool_] | None = None) -> ColourEstimate:
         return ColourEstimate((self.responses(cycle) @ self.matrix.numpy()).clip(0, 1))
 
     def responses(self, cycle: Cycle) -> Floats:

@@ -39,11 +39,12 @@ class Conditions(NamedTuple):
 CONDITION_COUNT = len(Conditions._fields)
 AMBIENT = Conditions._fields.index("ambient")
 THRESHOLD = Conditions._fields.index("log_threshold_ratio")
+PHASE = Conditions._fields.index("phase_error_ms")
 
 
 class ConditionEstimator(nn.Module):
     offset: Tensor
-    """The network learns from simulation. This is its error on the real rig's chart, encoded."""
+    """The network's error on the real rig's chart, encoded."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import MAX_SIDE, Floats
 from evcolor_ros.core.units import MILLISECOND, SECOND
+from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
 # The values for each pixel and step.
@@ -39,6 +40,9 @@ class Features(NamedTuple):
     busy: NDArray[np.float64]
     """For each step, the share of its length for which the readout never paused."""
 
+    counts: Floats
+    """The signed number of events in each step, (height, width, steps)."""
+
 
 def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Features:
     starts = cycle.starts - _LEAD_NS
@@ -53,7 +57,21 @@ def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Fea
     width, height = size
     values = np.empty((height, width, len(starts) - 1, PER_STEP), np.float32)
     _accumulate(events.x, events.y, events.polarity, log_ages, waits, bounds, scales, cycle.first_step, values)
-    return Features(values, np.roll(busy, cycle.first_step))
+    is_count = (np.arange(PER_STEP) < TIME_BINS).astype(np.float32)
+    counts = (values.reshape(-1, PER_STEP) @ is_count).reshape(values.shape[:3])
+    return Features(values, np.roll(busy, cycle.first_step), counts)
+
+
+def rough_image(features: Features, pattern: Pattern) -> Floats:
+    """Brightness and two hues, (height, width, 3), on unknown scales. It needs no calibration, and shows shapes."""
+    steps = len(pattern)
+    counts_to_levels = (np.eye(steps) - 1 / steps).cumsum(1)  # Without the drift that does not add up to 0.
+    lights = np.column_stack([pattern.colours, np.ones(steps)])
+    red, green, blue, _ = np.linalg.pinv(lights) @ counts_to_levels.T
+    hues = features.counts.reshape(-1, steps) @ np.column_stack([red - green, blue - green]).astype(np.float32)
+    one_way_steps = np.flatnonzero(pattern.rising | pattern.falling)
+    earliness = np.mean([features.values[:, :, step, FIRST] for step in one_way_steps], axis=0)
+    return np.dstack([earliness, hues.reshape(*earliness.shape, 2)])
 
 
 @kernel(fastmath=True, error_model="numpy")

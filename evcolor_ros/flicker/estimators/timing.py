@@ -13,14 +13,15 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimators.base import ColourEstimate, Estimator
-from evcolor_ros.flicker.estimators.conditions import AMBIENT, THRESHOLD, ConditionEstimator, decode
+from evcolor_ros.flicker.estimators.conditions import AMBIENT, PHASE, THRESHOLD, ConditionEstimator, decode
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
 from evcolor_ros.flicker.estimators.features import PER_STEP, Features
-from evcolor_ros.flicker.estimators.pixel_mlp import PixelMlp, from_opponent
+from evcolor_ros.flicker.estimators.pixel_mlp import LOG_SIGMA_OFFSET, OUTPUT_SPLIT, PixelMlp, from_opponent
 from evcolor_ros.flicker.estimators.weights import load_shipped
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
@@ -28,6 +29,7 @@ from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 from evcolor_ros.torch_utils import fastest_precision
 
 _CONDITION_PIXELS = 4096  # The size of the sample that the conditions are estimated from.
+_STATISTICS_PIXELS = 1024
 # How far outside `ambient_range`, encoded, the wide-ambient model begins to take over, and where it has.
 _BLEND_START = 0.25
 _BLEND_END = 0.75
@@ -43,6 +45,7 @@ class TimingEstimator(Estimator):
         self.condition_estimator = ConditionEstimator(inputs)
         self.model = PixelMlp(inputs)
         self.wide_ambient_model = PixelMlp(inputs)  # Better in other rooms, and a little worse in the calibration's.
+        self.moving_model = PixelMlp(inputs)  # For features whose steps come from different pixels.
         self.register_buffer("ambient_range", torch.tensor([-99.0, 99.0]))
         self.denoiser = Denoiser()
 
@@ -52,28 +55,53 @@ class TimingEstimator(Estimator):
         estimator = cls(rig, FitConfig())
         load_shipped(estimator.condition_estimator, f"{rig.pattern.name}.condition_estimator")
         load_shipped(estimator.model, f"{rig.pattern.name}.model")
+        load_shipped(estimator.moving_model, f"{rig.pattern.name}.moving_model")
         load_shipped(estimator.denoiser, "denoiser")
         return estimator
 
     @torch.inference_mode()
-    def estimate(self, cycle: Cycle, features: Features) -> ColourEstimate:
+    def estimate(self, cycle: Cycle, features: Features, is_moving: NDArray[np.bool_] | None = None) -> ColourEstimate:
         height, width = features.values.shape[:2]
-        conditions = self.encoded_conditions(features.values)
-        model, denoiser = self._inference_copy
-        self._blend_into(model, conditions[AMBIENT])
-        pixels = model(torch.from_numpy(features.values).view(height * width, -1), conditions)
-        colours = from_opponent(denoiser(pixels.view(1, height, width, -1))[0])
+        pixels = torch.from_numpy(features.values).view(height * width, -1)
+        conditions = self.encoded_conditions(features)
+        still_model, moving_model, _ = self._inference_copy
+        self._blend_into(still_model, conditions[AMBIENT])
+        statistics = still_model.scene_statistics(_sample(features, _STATISTICS_PIXELS), conditions)
+
+        # Choosing pixels costs a copy, so the model for the majority simply runs on all of them.
+        moving = (
+            torch.zeros(len(pixels), dtype=torch.bool) if is_moving is None else torch.from_numpy(is_moving.ravel())
+        )
+        if 2 * moving.sum() > len(moving):
+            outputs = moving_model(pixels, conditions, statistics)
+            outputs[~moving] = still_model(pixels[~moving], conditions, statistics)
+        else:
+            outputs = still_model(pixels, conditions, statistics)
+            outputs[moving] = moving_model(pixels[moving], conditions, statistics)
+
+        colours, log_sigma, steady_light = outputs.view(height, width, -1).split(OUTPUT_SPLIT, dim=-1)
         # The worse the simulation fits the rig, the more the reading of the thresholds depends on the scene.
         margin = self.condition_estimator.offset[THRESHOLD].abs() / 2
         conditions[THRESHOLD] -= conditions[THRESHOLD].clamp(-margin, margin)
-        return ColourEstimate(colours.numpy(), decode(conditions))
+        planes = colours, log_sigma - LOG_SIGMA_OFFSET, steady_light[..., 0]
+        colours_array, log_sigma_array, steady_light_array = (plane.contiguous().numpy() for plane in planes)
+        return ColourEstimate(colours_array, log_sigma_array, steady_light_array, decode(conditions))
+
+    @torch.inference_mode()
+    def to_srgb(self, estimate: ColourEstimate) -> Floats:
+        assert estimate.log_sigma is not None
+        *_, denoiser = self._inference_copy
+        pixels = np.concatenate([estimate.colours, estimate.log_sigma + LOG_SIGMA_OFFSET], axis=2)
+        return from_opponent(denoiser(torch.from_numpy(pixels)[None])[0]).numpy()
+
+    def phase_error_ms(self, features: Features) -> float:
+        if self.model.context_input.weight[:, PHASE].any():
+            return 0.0  # The models of format version 1 take the phase error as an input, and allow for it themselves.
+        return decode(self.encoded_conditions(features)).phase_error_ms
 
     @torch.no_grad()
-    def encoded_conditions(self, values: Floats) -> Tensor:
-        """From the features of a whole view, (height, width, steps, PER_STEP)."""
-        pixels = values.reshape(values.shape[0] * values.shape[1], -1)
-        sample = np.random.default_rng(0).integers(len(pixels), size=_CONDITION_PIXELS)
-        return self.condition_estimator(torch.from_numpy(pixels[sample]))
+    def encoded_conditions(self, features: Features) -> Tensor:
+        return self.condition_estimator(_sample(features, _CONDITION_PIXELS))
 
     def _blend_into(self, blended: PixelMlp, ambient: Tensor) -> None:
         """One model was fine-tuned from the other, so their weights can be blended, and colours never jump."""
@@ -84,9 +112,18 @@ class TimingEstimator(Estimator):
             target.copy_(narrow.lerp(wide, share))
 
     @cached_property
-    def _inference_copy(self) -> tuple[PixelMlp, Denoiser]:
-        """Copies in the CPU's fastest precision."""
+    def _inference_copy(self) -> tuple[PixelMlp, PixelMlp, Denoiser]:
+        """The models for still and moving pixels, and the denoiser, in the CPU's fastest precision."""
         precision = fastest_precision(torch.device("cpu"))
-        model = deepcopy(self.model)
-        model.mlp.to(precision)
-        return model, deepcopy(self.denoiser).to(precision)
+        still_model = deepcopy(self.model)
+        moving_model = deepcopy(self.moving_model)
+        still_model.mlp.to(precision)
+        moving_model.mlp.to(precision)
+        return still_model, moving_model, deepcopy(self.denoiser).to(precision)
+
+
+def _sample(features: Features, count: int) -> Tensor:
+    """The features of so many pixels from all over the view, (count, inputs). They are the same ones in each cycle."""
+    height, width = features.values.shape[:2]
+    chosen = np.random.default_rng(0).integers(height * width, size=count)
+    return torch.from_numpy(features.values.reshape(height * width, -1)[chosen])

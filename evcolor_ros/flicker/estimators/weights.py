@@ -17,6 +17,7 @@ def _from_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
     for pattern in SHIPPED:
         migrated |= condition_estimator_from_version_1(arrays, pattern, f"{pattern}.condition_estimator")
         migrated |= pixel_mlp_from_version_1(arrays, pattern, f"{pattern}.model")
+        migrated |= pixel_mlp_from_version_1(arrays, pattern, f"{pattern}.moving_model")
     return migrated, notes
 
 

@@ -13,7 +13,7 @@ from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 
 TOO_FEW_COLOURS = "Too few of the reference's colours are in view. Check that it shows this scene, or use a chart."
 
-ProgressCallback = Callable[[float], None]
+ProgressCallback = Callable[[float], object]
 """Takes the share of the work that is done, from 0 to 1. It may raise an exception to cancel the work."""
 
 

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2, vq
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
+from evcolor_ros.core.image.resample import resized
 from evcolor_ros.core.stream import Floats, Image, Item, as_rgb
 from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.estimators.base import Estimator
-from evcolor_ros.flicker.estimators.features import features_of
+from evcolor_ros.flicker.estimators.features import features_of, rough_image
 from evcolor_ros.flicker.fitting.base import (
     TOO_FEW_COLOURS,
     EstimatorFit,
@@ -37,6 +39,7 @@ _MAX_CYCLES = 6
 _MAX_EVENTS = 40_000_000  # For each scene, to bound the memory.
 _MIN_KNOWN_PIXELS = 200
 _CHART_FRAME = np.full(3, 30)  # A guess at the colour between a ColorChecker's patches.
+_MAX_CHART_SIDE = 128
 _FLAT_RANGE = 0.02  # Colours, from 0 to 1, that vary less than this around a pixel count as flat.
 _MIN_DISTINCT_COLOURS = 12
 _COLOUR_CLUSTERS = 24
@@ -79,11 +82,12 @@ def calibrate(
         )
         fit.refine(labelled, stage(progress, 0.7, 1))
 
-    view = thumbnail(_estimate(fit.estimator, labelled[-1].cycles[-1]))
+    picture = _estimate(fit.estimator, labelled[-1].cycles[-1])
+    chart_picture = _cropped(picture, labelled[-1].known)
     leads = [cycle.trigger_lead for scene in labelled for cycle in scene.cycles if cycle.trigger_lead is not None]
     trigger_lead = statistics.median_low(leads) if leads else None
     progress(1)
-    return ColourCalibration(fit.estimator, error, split.description, view, trigger_lead)
+    return ColourCalibration(fit.estimator, error, split.description, thumbnail(picture), chart_picture, trigger_lead)
 
 
 def _labelled(scene: CalibrationScene, rig: Rig) -> LabelledScene:
@@ -95,7 +99,7 @@ def _labelled(scene: CalibrationScene, rig: Rig) -> LabelledScene:
         raise InputError(f"{scene.name}: {refusal}")
 
     reference = chart(COLOR_CHECKER, _CHART_FRAME) if scene.photo is None else as_rgb(scene.photo)
-    colours, known = align(reference, features.values, rig.pattern)
+    colours, known = align(reference, rough_image(features, rig.pattern))
     # Near an edge, a slight misalignment is a large error. A ColorChecker's patches are large enough for a wide margin.
     side = 5 if scene.photo is None and rig.size[0] > 200 else 3
     local_range = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8)).max(2)
@@ -140,6 +144,14 @@ def _split(scenes: list[LabelledScene]) -> _Split:
     return split
 
 
+def _cropped(picture: Floats, mask: NDArray[np.bool_]) -> Floats:
+    """The smallest rectangle that holds the mask, shrunk so that the calibration's file stays small."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    shrink = min(_MAX_CHART_SIDE / max(width, height), 1)
+    size = max(round(shrink * width), 1), max(round(shrink * height), 1)
+    return resized(np.ascontiguousarray(picture[top : top + height, left : left + width]), size)
+
+
 def _rmse(estimator: Estimator, scenes: list[LabelledScene]) -> float:
     """On the scale of 0 to 255."""
     errors = [(_estimate(estimator, scene.cycles[-1]).clip(0, 1) - scene.colours)[scene.known] for scene in scenes]
@@ -147,4 +159,5 @@ def _rmse(estimator: Estimator, scenes: list[LabelledScene]) -> float:
 
 
 def _estimate(estimator: Estimator, cycle: Cycle) -> Floats:
-    return estimator.estimate(cycle, features_of(cycle, estimator.rig.size, estimator.rig.readout_rate)).colours
+    features = features_of(cycle, estimator.rig.size, estimator.rig.readout_rate)
+    return estimator.to_srgb(estimator.estimate(cycle, features))

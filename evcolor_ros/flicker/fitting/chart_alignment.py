@@ -16,8 +16,6 @@ from scipy import optimize
 from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.image.resample import scaling
 from evcolor_ros.core.stream import Floats, Image
-from evcolor_ros.devices.light.pattern import Pattern
-from evcolor_ros.flicker.estimators.features import FIRST, TIME_BINS
 from evcolor_ros.registration.coarse_search import VIEW_SIDE, Matrix, Overlap, SearchSpace, search_similarity
 
 _SEARCH_SPACE = SearchSpace(
@@ -37,13 +35,15 @@ _SHIFT_OFFSET = 20.0
 _DERIVATIVE_STEP = 0.3 / _SHIFT_OFFSET
 
 
-def align(reference: Image, features: Floats, pattern: Pattern) -> tuple[Floats, NDArray[np.bool_]]:
-    """The reference's sRGB at each of the sensor's pixels, and which pixels it covers."""
-    height, width = features.shape[:2]
-    view = _rough_image(features, pattern)
+def align(reference: Image, view: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """The reference's sRGB at each of the sensor's pixels, and which pixels it covers.
+
+    `view` is what the sensor sees, as brightness and two hues, (height, width, 3).
+    """
+    height, width = view.shape[:2]
     shrink = min(1, _MAX_REFERENCE_WIDTHS * width / max(reference.shape[:2]))
     photo = _resized(reference, shrink) / np.float32(255)
-    picture = _brightness_and_hues(photo)
+    picture = brightness_and_hues(photo)
 
     refined = [_refine(view, picture, start, _REFINE_ITERATIONS) for start in _search(view, picture)]
     homography, unexplained = min(refined, key=lambda result: result[1])
@@ -56,17 +56,7 @@ def align(reference: Image, features: Floats, pattern: Pattern) -> tuple[Floats,
     return _warped(photo, homography, (width, height))
 
 
-def _rough_image(features: Floats, pattern: Pattern) -> Floats:
-    """Brightness and two hues, (height, width, 3), good for no more than finding shapes."""
-    counts = features[..., :TIME_BINS].sum(-1)
-    levels = (counts - counts.mean(2, keepdims=True)).cumsum(2)
-    lights = np.column_stack([pattern.colours, np.ones(len(pattern))])
-    red, green, blue, _ = np.moveaxis(levels @ np.linalg.pinv(lights).T, -1, 0)
-    earliness = features[..., pattern.rising | pattern.falling, FIRST].mean(2)
-    return np.dstack([earliness, red - green, blue - green]).astype(np.float32)
-
-
-def _brightness_and_hues(photo: Floats) -> Floats:
+def brightness_and_hues(photo: Floats) -> Floats:
     linear = to_linear(photo) + _BLACK
     red, green, blue = np.moveaxis(np.log(linear), -1, 0)
     return np.dstack([np.log(linear.mean(2)), red - green, blue - green])

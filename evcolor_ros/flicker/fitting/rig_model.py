@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evcolor_ros.core.image.colour import to_linear
 from evcolor_ros.core.stream import Events, Floats
-from evcolor_ros.core.units import MILLISECOND, SECOND
+from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.flicker.estimators.conditions import Conditions
 from evcolor_ros.flicker.estimators.features import Features, features_of
@@ -29,16 +31,29 @@ _SENSOR_SPREADS = {
     "dark_level": 1.2,
     "refractory_s": 1.2,
     "noise_hz": 1.2,
+    "rise_s": 1.2,
 }
-_RIG_SPREADS = {"off_over_on": 0.2, "ambient": 1.5, "delay_ms": 0.2, "red_led": 0.4, "blue_led": 0.4}
+_RIG_SPREADS = {"off_over_on": 0.2, "ambient": 1.5, "delay_ms": 0.2, "red_led": 0.4, "blue_led": 0.4, "reset_loss": 0.5}
 _CROSSTALK_SPREAD = 0.025  # Of each of the six off-diagonal entries of `leds`, in their own unit.
-UNKNOWNS = len(_SENSOR_SPREADS) + len(_RIG_SPREADS) + 6
+_GAIN_SPREAD = 0.4  # From one octave of light to the next, so that a trend carries on below the darkest patch.
+_GAIN_OCTAVES = 6
+UNKNOWNS = len(_SENSOR_SPREADS) + len(_RIG_SPREADS) + _GAIN_OCTAVES + 6
+
+FAST_PIXELS = {
+    "speed": 1e5,
+    "fastest_s": 2e-5,
+    "refractory_s": 2e-5,
+    "rise_s": 7e-4,
+    "dark_level": 0.04,
+    "mismatch": 0.03,
+}
+"""`SensorParams` of pixels that are faster than the light. Only their dark current then tells of brightness."""
 
 _MIN_THRESHOLD = 0.04  # Lower ones would take very long to simulate.
 _MAX_THRESHOLD_SPREAD = 0.4
-_ROWS = 64
-_WARM_UP = SECOND // 4  # Dark pixels take this long to forget how the simulation began.
-_MAINS_SHARE = 0.15  # Of randomised rooms, those whose light flickers.
+_WARM_UP = SECOND // 7  # Dark pixels take this long to forget how the simulation began.
+_MOTION_STEPS = 20  # In one period.
+_MAINS_TIME_STEP = 2_400_000  # About a quarter of the ripple's period.
 
 
 @dataclass(frozen=True)
@@ -56,7 +71,14 @@ class RigModel:
 
     @classmethod
     def typical(cls, pattern: Pattern, pixel_rate: float) -> "RigModel":
-        return cls(pattern, SensorParams(), TYPICAL_LEDS, AmbientLight().ambient, 0.0, pixel_rate)
+        return cls(
+            pattern,
+            SensorParams(rise_s=1e-4, reset_loss=0.7, low_light_gains=(1.0,) * _GAIN_OCTAVES),
+            TYPICAL_LEDS,
+            AmbientLight().ambient,
+            0.0,
+            pixel_rate,
+        )
 
     def varied(self, deviations: NDArray[np.float64]) -> "RigModel":
         """Another rig, so many standard deviations from this one in each of the `UNKNOWNS`."""
@@ -69,9 +91,12 @@ class RigModel:
             sensor[name] = max(sensor[name], _MIN_THRESHOLD)
         for name in ("mismatch", "threshold_jitter"):
             sensor[name] = min(sensor[name], _MAX_THRESHOLD_SPREAD)
+        sensor["reset_loss"] = float(np.clip(self.params.reset_loss + change["reset_loss"], 0, 1))
+        gains, crosstalk = np.split(deviations[len(spreads) :], [_GAIN_OCTAVES])
+        sensor["low_light_gains"] = tuple(self.params.low_light_gains * np.exp(_GAIN_SPREAD * gains.cumsum()))
 
         leds = self.leds.copy()
-        leds[~np.eye(3, dtype=bool)] += _CROSSTALK_SPREAD * deviations[len(spreads) :]
+        leds[~np.eye(3, dtype=bool)] += _CROSSTALK_SPREAD * crosstalk
         leds *= np.exp([[change["red_led"]], [0], [change["blue_led"]]], dtype=np.float32)
         return replace(
             self,
@@ -81,47 +106,64 @@ class RigModel:
             delay_ms=self.delay_ms + change["delay_ms"],
         )
 
-    def simulate(
+    def record(
         self,
-        colours: Floats,
+        surfaces: Floats,
         conditions: Conditions,
         random: Generator,
-        jitter_ms: float = 0.0,
-        randomise: bool = False,
-        shuffle: bool = True,
-    ) -> Features:
-        """One cycle's features, (..., steps, PER_STEP), for pixels of these sRGB colours, (..., 3).
+        steady_light: Floats | float = 0.0,
+        mains_depth: float = 0.0,
+        speed: float = 0.0,
+    ) -> "SimulatedCycle":
+        """One cycle of a sensor that looks at these sRGB surfaces, (height, width, 3).
 
-        The pixels fill a sensor of 64 rows, so their number must be a multiple of that. They are shuffled, so that
-        none has a place of its own in the readout. `randomise` gives some rooms mains flicker.
+        `steady_light` adds to the room's light on each surface, as a share of the RGB light's white. The surfaces move
+        to the right by `speed` pixels in each period, around a ring, and are in place at the picture's time.
         """
-        count = colours.size // 3
-        order = random.permutation(count) if shuffle else np.arange(count)
-        from_leds = np.maximum(to_linear(colours.reshape(count, 3)[order]) @ self.leds.T, 1e-4)
+        height, width = surfaces.shape[:2]
+        from_leds = np.maximum(to_linear(surfaces) @ self.leds.T, 1e-4)
         tint = np.exp([conditions.red_tint, 0, conditions.blue_tint], dtype=np.float32)
-        from_room = from_leds @ (tint / tint.mean())
-        scene = np.column_stack([from_leds, from_room]).reshape(_ROWS, -1, 4)
+        from_room = from_leds @ (tint / tint.mean()) * (conditions.ambient + steady_light)
+        scene = np.dstack([from_leds, from_room.astype(np.float32)])
 
         threshold_ratio = math.exp(conditions.log_threshold_ratio)
         params = self.params._replace(
             on_threshold=self.params.on_threshold * threshold_ratio,
             off_threshold=self.params.off_threshold * threshold_ratio,
-            readout_rate=self.pixel_rate * count,
+            readout_rate=self.pixel_rate * height * width,
         )
-        has_mains = randomise and random.random() < _MAINS_SHARE
-        room = AmbientLight(conditions.ambient, mains_depth=random.random() if has_mains else 0.0)
-        cycle = self._play_cycle(SimulatedRig(scene, params, room, random, t=int(random.integers(SECOND))))
+        steps = len(self.pattern)
+        cycle_start = SECOND + int(random.integers(SECOND))  # At any phase of the mains.
+        cycle = Cycle(Events.empty(0), cycle_start + self.pattern.start_of(np.arange(steps + 1)), first_step=0)
+        picture_time = cycle.t
 
-        error_ms = self.delay_ms + conditions.phase_error_ms + jitter_ms * random.standard_normal(len(cycle.starts))
-        as_tracked = replace(cycle, starts=cycle.starts - (error_ms * MILLISECOND).astype(np.int64))
-        shuffled, busy = features_of(as_tracked, (count // _ROWS, _ROWS), params.readout_rate)
-        values = shuffled.reshape(count, -1)[order.argsort()]
-        return Features(values.reshape(*colours.shape[:-1], *shuffled.shape[2:]), busy)
+        def moving_scene(t: Nanoseconds) -> Floats:
+            shift = np.array([[1, 0, speed * (t - picture_time) / self.pattern.period], [0, 1, 0]])
+            return np.asarray(cv2.warpAffine(scene, shift, (width, height), borderMode=cv2.BORDER_WRAP))
 
-    def _play_cycle(self, rig: SimulatedRig) -> Cycle:
-        """One cycle after a warm-up, with the events of the step before it."""
-        warm_up_steps = range(self.pattern.step_at(-_WARM_UP), 0)
-        warm_up = [item for item in rig.play(self.pattern, warm_up_steps) if isinstance(item, Events)]
-        starts = rig.sensor.t + self.pattern.start_of(np.arange(len(self.pattern) + 1))
-        packets = [item for item in rig.play(self.pattern, range(len(self.pattern))) if isinstance(item, Events)]
-        return Cycle(Events.join([warm_up[-1], *packets]), starts, first_step=0)
+        first_step = self.pattern.step_at(-_WARM_UP)
+        rig = SimulatedRig(
+            moving_scene if speed else scene,
+            params,
+            AmbientLight(1.0, mains_depth),
+            random,
+            t=cycle_start + int(self.pattern.start_of(first_step)),
+            time_step=self.pattern.period // _MOTION_STEPS if speed else _MAINS_TIME_STEP,
+        )
+        items = rig.play(self.pattern, range(first_step, steps))
+        events = Events.join([item for item in items if isinstance(item, Events)])
+        return SimulatedCycle(
+            replace(cycle, events=events).delayed(-self.delay_ms), (width, height), params.readout_rate
+        )
+
+
+class SimulatedCycle(NamedTuple):
+    cycle: Cycle
+    """With the steps where the tracker places them on the calibration's scene."""
+    size: tuple[int, int]
+    readout_rate: float
+
+    def features(self, phase_error_ms: NDArray[np.float64] | float = 0.0) -> Features:
+        """If the tracker placed the steps that much too early. It is one number, or one for each of `cycle.starts`."""
+        starts = self.cycle.starts - np.rint(phase_error_ms * MILLISECOND).astype(np.int64)
+        return features_of(replace(self.cycle, starts=starts), self.size, self.readout_rate)

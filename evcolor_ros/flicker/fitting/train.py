@@ -4,31 +4,42 @@ Both train on whitened features, which converges several times faster. The white
 layer, so that inference does not know of it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
-from evcolor_ros.flicker.estimators.conditions import CONDITION_COUNT, THRESHOLD, ConditionEstimator, encode
-from evcolor_ros.flicker.estimators.layers import mlp_layers
-from evcolor_ros.flicker.estimators.pixel_mlp import LOG_SIGMA_OFFSET, PixelMlp, to_opponent
+from evcolor_ros.flicker.estimators.conditions import CONDITION_COUNT, PHASE, THRESHOLD, ConditionEstimator, encode
+from evcolor_ros.flicker.estimators.pixel_mlp import (
+    LOG_SIGMA_OFFSET,
+    OUTPUT_SPLIT,
+    VARIED_SCENE,
+    PixelMlp,
+    colour_statistics,
+    to_opponent,
+)
 from evcolor_ros.flicker.fitting.base import ProgressCallback, ignore_progress
-from evcolor_ros.flicker.fitting.samples import GROUPS, Samples
+from evcolor_ros.flicker.fitting.samples import GROUPS, MEMBERS, Samples
 
 _WARM_UP_STEPS = 50
 _LEARNING_RATE = 6e-3
-_BATCH_GROUPS = 96
-_USUAL_THRESHOLD_CHANGE = 0.1  # As a log ratio. Beyond it a cycle is refused, so its colours do not matter.
-_CONDITION_NOISE = 0.1  # The error of the estimated conditions, encoded, that the colour model must put up with.
+
+_CONDITION_BATCH_SCENES = 24
+_USUAL_THRESHOLD_CHANGE = 0.1  # As a log ratio.
+
+_COLOUR_BATCH_GROUPS = 96
+_CONDITION_NOISE = 0.1  # The errors of the estimated context, encoded, that the colour model must put up with.
+_STATISTICS_NOISE = 0.2
 _DOMAIN_EMBEDDING_GAIN = 5  # So that this one vector learns as fast as a whole layer.
-_DOMAIN_OFFSET_GAIN = 0.2
 _NOISE_WEIGHT = 0.25  # Neighbours will be averaged, which removes noise and leaves bias. So bias must cost more.
 _SIGMA_WEIGHT = 0.003
-_INPUT_WEIGHT_DECAY = 8e-5
-_NOT_THRESHOLD = torch.arange(CONDITION_COUNT) != THRESHOLD
+_STEADY_LIGHT_WEIGHT = 0.02
+_INPUT_WEIGHT_DECAY = 1e-5
+# The colour model is not told of other thresholds, which are refused, nor of the phase, which has been corrected.
+_USED_CONTEXT = torch.tensor([index not in (THRESHOLD, PHASE) for index in range(CONDITION_COUNT + len(VARIED_SCENE))])
 
 
 def optimise(
@@ -62,6 +73,9 @@ class Whitening(NamedTuple):
         variances, directions = torch.linalg.eigh((features / spread).T.cov())
         return cls(features.mean(0), directions / spread[:, None] / (variances.relu() + 0.1).pow(0.4))
 
+    def apply(self, samples: Samples) -> Tensor:
+        return (torch.from_numpy(samples.features) - self.centre) @ self.matrix
+
     @torch.no_grad()
     def fold_into(self, layer: nn.Linear) -> None:
         """Turn a layer on whitened features into the same function of raw ones."""
@@ -69,38 +83,58 @@ class Whitening(NamedTuple):
         layer.bias.sub_(layer.weight @ self.centre)
 
 
-class _Batches:
-    """Draws random groups of pixels from samples."""
-
-    def __init__(self, samples: Samples, whitening: Whitening) -> None:
-        self._features = (torch.from_numpy(samples.features) - whitening.centre) @ whitening.matrix
-        self._colours = to_opponent(torch.from_numpy(samples.colours))
-        self._conditions = encode(torch.from_numpy(samples.conditions))
-
-    def draw(self, scenes: int, groups: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features and opponent colours, (scenes, groups, MEMBERS, ...), and each scene's conditions and index."""
-        scene = torch.randint(len(self._features), (scenes,))
-        group = torch.randint(GROUPS, (scenes, groups))
-        chosen = scene[:, None], group
-        return self._features[chosen], self._colours[chosen], self._conditions[scene], scene
-
-
 def train_conditions(
-    simulated: Samples, whitening: Whitening, steps: int, progress: ProgressCallback = ignore_progress
+    sources: Sequence[Samples], whitening: Whitening, steps: int, progress: ProgressCallback = ignore_progress
 ) -> ConditionEstimator:
     estimator = ConditionEstimator(len(whitening.centre))
-    batches = _Batches(simulated, whitening)
+    features = torch.cat([whitening.apply(samples) for samples in sources])
+    conditions = torch.cat([torch.from_numpy(samples.conditions) for samples in sources])
+    targets = encode(conditions)
     # Other thresholds look much like another room, and are far rarer. So they may not sway the other readings.
-    counts = _has_usual_thresholds(simulated)[:, None] | ~_NOT_THRESHOLD
+    has_usual_thresholds = conditions[:, THRESHOLD, None].abs() < _USUAL_THRESHOLD_CHANGE
+    is_scored = has_usual_thresholds | (torch.arange(CONDITION_COUNT) == THRESHOLD)
 
     def loss() -> Tensor:
-        features, _, conditions, scene = batches.draw(scenes=8, groups=36)
-        errors = smooth_l1_loss(estimator(features.flatten(1, 2)), conditions, reduction="none", beta=0.1)
-        return (errors * counts[scene]).mean()
+        scenes = torch.randint(len(features), (_CONDITION_BATCH_SCENES,))
+        pixels = features[scenes[:, None], torch.arange(GROUPS), torch.randint(MEMBERS, (GROUPS,))]
+        errors = smooth_l1_loss(estimator(pixels), targets[scenes], reduction="none", beta=0.1)
+        return (errors * is_scored[scenes]).mean()
 
     optimise(estimator.parameters(), loss, steps, _LEARNING_RATE, progress)
     whitening.fold_into(estimator.encoder[0])  # type: ignore[arg-type]
     return estimator
+
+
+class Groups(NamedTuple):
+    """Groups of pixels, ready for training. The first axis of each field counts the groups."""
+
+    features: Tensor
+    """Whitened, (groups, MEMBERS, inputs)."""
+    colours: Tensor
+    """In opponent coordinates, (groups, MEMBERS, 3)."""
+    conditions: Tensor
+    """Encoded."""
+    statistics: Tensor
+    """The `colour_statistics` of the group's scene."""
+    has_steady_light: Tensor
+
+    @classmethod
+    def of(cls, samples: Samples, whitening: Whitening) -> "Groups":
+        colours = to_opponent(torch.from_numpy(samples.colours))
+        return cls(
+            whitening.apply(samples).flatten(0, 1),
+            colours.flatten(0, 1),
+            encode(torch.from_numpy(samples.conditions)).repeat_interleave(GROUPS, dim=0),
+            colour_statistics(colours[:, :, 0]).repeat_interleave(GROUPS, dim=0),
+            torch.from_numpy(samples.has_steady_light).flatten(),
+        )
+
+    @classmethod
+    def join(cls, parts: Iterable["Groups"]) -> "Groups":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def where(self, chosen: Tensor) -> "Groups":
+        return Groups(*(field[chosen] for field in self))
 
 
 class ColourTrainer(nn.Module):
@@ -110,51 +144,35 @@ class ColourTrainer(nn.Module):
     shape of the response from the simulation and the details from the rig. Inference always says "real".
     """
 
-    def __init__(self, simulated: Samples, whitening: Whitening) -> None:
+    def __init__(self, whitening: Whitening) -> None:
         super().__init__()
         self._whitening = whitening
-        usual = _has_usual_thresholds(simulated).numpy()
-        self._simulated = _Batches(Samples(*(field[usual] for field in simulated)), whitening)
         self.model = PixelMlp(len(whitening.centre))
         self.domain_embedding = nn.Parameter(torch.zeros(self.model.input.out_features))
-        self.domain_offset = nn.Sequential(*mlp_layers(3, 32, 3))
-        """The colour offset between simulated and real samples, as a function of the colour."""
 
     def train_colour(
         self,
-        real: Samples | None,
+        as_real: Groups,
+        as_simulated: Groups | None,
         steps: int,
         learning_rate: float = _LEARNING_RATE,
-        mix_domains: bool = False,
         progress: ProgressCallback = ignore_progress,
     ) -> PixelMlp:
-        """Train on from the last call, and return a copy for inference. Half of each batch is real, if any is.
-
-        With `mix_domains`, two thirds of the simulated half are labelled real too. That teaches the real side other
-        rooms, at some cost in this one.
-        """
-        sources = [self._simulated] if real is None else [self._simulated, _Batches(real, self._whitening)]
-        place = torch.arange(_BATCH_GROUPS).view(-1, 1, 1)
-        is_real = place >= (0 if real is None else _BATCH_GROUPS // 2)
-        is_relabelled = ~is_real & (place % 3 > 0) & mix_domains
-        domain = _DOMAIN_EMBEDDING_GAIN * (is_real | is_relabelled)
+        """Train on from the last call, and return a copy for inference. Every group is drawn equally often."""
+        groups = as_real if as_simulated is None else Groups.join([as_real, as_simulated])
+        is_real = torch.arange(len(groups.features)) < len(as_real.features)
+        domain = _DOMAIN_EMBEDDING_GAIN * is_real[:, None].float()
+        context = torch.cat([groups.conditions, groups.statistics], dim=1) * _USED_CONTEXT
+        noise = torch.tensor([_CONDITION_NOISE] * CONDITION_COUNT + [_STATISTICS_NOISE] * len(VARIED_SCENE))
+        context_noise = noise * _USED_CONTEXT
 
         def loss() -> Tensor:
-            parts = [source.draw(_BATCH_GROUPS // len(sources), groups=1) for source in sources]
-            features, truth, conditions, _ = map(torch.cat, zip(*parts, strict=True))
-            truth = truth[:, 0]
-            conditions = _NOT_THRESHOLD * (conditions + _CONDITION_NOISE * torch.randn(conditions.shape))
-            bias = self.model.condition_input(conditions)[:, None] + domain * self.domain_embedding
-            colour, log_sigma = self.model.mlp(self.model.input(features[:, 0]) + bias).split(3, dim=-1)
-
-            offset = _DOMAIN_OFFSET_GAIN * self.domain_offset(3 * truth[:, :1]) * is_relabelled
-            error = colour - truth - offset  # (groups, MEMBERS, 3)
-            noise_and_bias = _NOISE_WEIGHT * error.square().mean((1, 2)) + error.mean(1).square().mean(1)
-            colour_loss = (noise_and_bias + 1e-4).sqrt().mean() + offset.square().mean()
-            sigmas_off = error.detach() * (LOG_SIGMA_OFFSET - log_sigma).exp()
-            sigma_loss = (log_sigma + 0.5 * sigmas_off.square().clamp(max=50)).mean()
-            weight_loss = self.model.input.weight.square().sum()
-            return colour_loss + _SIGMA_WEIGHT * sigma_loss + _INPUT_WEIGHT_DECAY * weight_loss
+            batch = torch.randint(len(context), (_COLOUR_BATCH_GROUPS,))
+            noisy_context = torch.normal(context[batch], context_noise)
+            bias = self.model.context_input(noisy_context) + domain[batch] * self.domain_embedding
+            outputs = self.model.mlp(self.model.input(groups.features[batch]) + bias[:, None])
+            weight_loss = _INPUT_WEIGHT_DECAY * self.model.input.weight.square().sum()
+            return _pixel_loss(outputs, groups.colours[batch], groups.has_steady_light[batch]) + weight_loss
 
         optimise(self.parameters(), loss, steps, learning_rate, progress)
         return self._for_inference()
@@ -164,9 +182,19 @@ class ColourTrainer(nn.Module):
         model = deepcopy(self.model)
         self._whitening.fold_into(model.input)
         model.input.bias.add_(_DOMAIN_EMBEDDING_GAIN * self.domain_embedding)
-        model.condition_input.weight.mul_(_NOT_THRESHOLD)
+        model.context_input.weight.mul_(_USED_CONTEXT)
         return model
 
 
-def _has_usual_thresholds(samples: Samples) -> Tensor:
-    return torch.from_numpy(samples.conditions[:, THRESHOLD]).abs() < _USUAL_THRESHOLD_CHANGE
+def _pixel_loss(outputs: Tensor, truth: Tensor, has_steady_light: Tensor) -> Tensor:
+    """From (groups, MEMBERS, 7), (groups, MEMBERS, 3) and (groups,). Under a steady light, colour is not scored."""
+    colour, log_sigma, steady_light = outputs.split(OUTPUT_SPLIT, dim=-1)
+    error = colour - truth
+    bias_and_noise = error.mean(1).square().mean(1) + _NOISE_WEIGHT * error.square().mean((1, 2))
+    colour_loss = (bias_and_noise + 1e-4).sqrt()
+    sigmas_off = error.detach() * (LOG_SIGMA_OFFSET - log_sigma).exp()
+    sigma_loss = (log_sigma + 0.5 * sigmas_off.square().clamp(max=50)).mean((1, 2))
+    steady_light_loss = binary_cross_entropy_with_logits(steady_light.mean((1, 2)), has_steady_light)
+    return ((colour_loss + _SIGMA_WEIGHT * sigma_loss) * (1 - has_steady_light)).mean() + (
+        _STEADY_LIGHT_WEIGHT * steady_light_loss
+    )

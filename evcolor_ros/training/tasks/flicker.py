@@ -17,28 +17,29 @@ from evcolor_ros.core.stream import Floats
 from evcolor_ros.devices.light.pattern import SHIPPED, Pattern
 from evcolor_ros.flicker.estimators.conditions import Conditions, encode
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
-from evcolor_ros.flicker.estimators.pixel_mlp import PixelMlp, to_opponent
+from evcolor_ros.flicker.estimators.pixel_mlp import to_opponent
 from evcolor_ros.flicker.estimators.weights import FLICKER_WEIGHTS
-from evcolor_ros.flicker.fitting.rig_model import UNKNOWNS, RigModel
-from evcolor_ros.flicker.fitting.samples import MIN_JITTER_MS, Samples, simulated_samples
-from evcolor_ros.flicker.fitting.train import ColourTrainer, Whitening, optimise, train_conditions
-from evcolor_ros.torch_utils import to_arrays
+from evcolor_ros.flicker.fitting.rig_model import FAST_PIXELS, UNKNOWNS, RigModel
+from evcolor_ros.flicker.fitting.samples import CORRECTED_PHASE_ERROR_MS, MIN_JITTER_MS, moving_samples, still_samples
+from evcolor_ros.flicker.fitting.train import ColourTrainer, Groups, Whitening, optimise, train_conditions
+from evcolor_ros.torch_utils import fastest_precision, to_arrays
 from evcolor_ros.training.data.assets import Assets, gather_assets
 
 _SIDE = 64
 _DAVIS_PIXEL_RATE = 12e6 / (346 * 260)
 _UNLIMITED_PIXEL_RATE = 1e9
-_DENOISER_PATTERNS = ("fast",) * 7 + ("medium",) * 2 + ("slow", "paper", "paper")  # A random rig plays each.
+_DENOISER_PATTERNS = ("fast",) * 9 + ("medium", "slow", "paper")  # A random rig plays each.
 # How far the random rigs stray from a typical one, as a share of how far rigs differ.
 _PREVIEW_VARIETY = 0.4
 _DENOISER_VARIETY = 0.7
 # The amounts at an effort of 1.
 _SCENES = 400
 _CONDITION_STEPS = 600
-_COLOUR_STEPS = 4000
+_COLOUR_STEPS = 2400
+_MOVING_STEPS = 600
 _TEXTURES = 128
-_PICTURES_PER_RIG = 300
-_DENOISER_STEPS = 9000
+_PICTURES_PER_RIG = 250
+_DENOISER_STEPS = 8000
 
 STAGES = len(SHIPPED) + len(_DENOISER_PATTERNS) + 1
 
@@ -50,17 +51,16 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
     random = np.random.default_rng(seed)
     networks = nn.ModuleDict()
     for name in SHIPPED:
-        samples = _samples(partial(_random_rig, Pattern.load(name), _PREVIEW_VARIETY), effort, random)
-        condition_estimator = train_conditions(samples, Whitening.of(samples), _scaled(_CONDITION_STEPS, effort))
-        networks[name] = nn.ModuleDict({"condition_estimator": condition_estimator, "model": _model(samples, effort)})
+        networks[name] = _networks(partial(_random_rig, Pattern.load(name), _PREVIEW_VARIETY), effort, random)
         yield
 
     assets = gather_assets(videos, _scaled(_TEXTURES, effort), seed, torch.device("cpu"))
     examples = []
-    for name in _DENOISER_PATTERNS:
-        examples += _denoiser_examples(
-            _random_rig(Pattern.load(name), _DENOISER_VARIETY, random), assets, effort, random
-        )
+    for index, name in enumerate(_DENOISER_PATTERNS):
+        rig_model = _random_rig(Pattern.load(name), _DENOISER_VARIETY, random)
+        if index % 4 == 0:
+            rig_model = _with_fast_pixels(rig_model)
+        examples += _denoiser_examples(rig_model, assets, effort, random)
         yield
     noisy, truth = map(torch.stack, zip(*examples, strict=True))
     networks["denoiser"] = _train_denoiser(noisy, truth, _scaled(_DENOISER_STEPS, effort))
@@ -78,31 +78,54 @@ def _random_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel
     typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if is_limited else _UNLIMITED_PIXEL_RATE)
     rig_model = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
     threshold = random.uniform(0.27, 0.38) if is_limited else random.uniform(0.12, 0.3)
-    speed = rig_model.params.speed * random.uniform(0.35, 1.2)
+    speed = rig_model.params.speed * np.exp(random.uniform(-1.4, 0.4))
     params = rig_model.params._replace(on_threshold=threshold, off_threshold=threshold, speed=speed)
     return replace(rig_model, params=params)
 
 
-def _samples(draw_rig: Callable[[Generator], RigModel], effort: float, random: Generator) -> Samples:
-    return simulated_samples(draw_rig, max(_scaled(_SCENES, effort), 8), MIN_JITTER_MS, random)
+def _with_fast_pixels(rig_model: RigModel) -> RigModel:
+    """Such a rig has little noise, but errors that a whole surface shares. The denoiser must know both kinds."""
+    return replace(rig_model, params=rig_model.params._replace(**FAST_PIXELS))  # type: ignore[arg-type]
 
 
-def _model(samples: Samples, effort: float) -> PixelMlp:
-    return ColourTrainer(samples, Whitening.of(samples)).train_colour(None, _scaled(_COLOUR_STEPS, effort))
+def _networks(draw_rig: Callable[[Generator], RigModel], effort: float, random: Generator) -> nn.ModuleDict:
+    """The networks of a `TimingEstimator`, from simulation alone."""
+    scenes = max(_scaled(_SCENES, effort), 8)
+    tracked_still, still = still_samples(draw_rig, scenes, MIN_JITTER_MS, random)
+    tracked_moving, moving = moving_samples(draw_rig, scenes // 4, MIN_JITTER_MS, random)
+    whitening = Whitening.of(tracked_still)
+    trainer = ColourTrainer(whitening)
+    networks = nn.ModuleDict()
+    networks["condition_estimator"] = train_conditions(
+        [tracked_still, tracked_moving], whitening, _scaled(_CONDITION_STEPS, effort)
+    )
+    networks["model"] = trainer.train_colour(Groups.of(still, whitening), None, _scaled(_COLOUR_STEPS, effort))
+    networks["moving_model"] = trainer.train_colour(Groups.of(moving, whitening), None, _scaled(_MOVING_STEPS, effort))
+    return networks
 
 
 def _denoiser_examples(
     rig_model: RigModel, assets: Assets, effort: float, random: Generator
 ) -> list[tuple[Tensor, Tensor]]:
     """Pairs of a `PixelMlp`'s output on this rig, (side, side, 6), and the true opponent colours, (side, side, 3)."""
-    model = _model(_samples(lambda _: rig_model, effort / 2, random), effort / 2).requires_grad_(False)
+    _, samples = still_samples(lambda _: rig_model, max(_scaled(_SCENES, effort / 2), 8), MIN_JITTER_MS, random)
+    whitening = Whitening.of(samples)
+    model = ColourTrainer(whitening).train_colour(
+        Groups.of(samples, whitening), None, _scaled(_COLOUR_STEPS, effort / 2)
+    )
+    model.requires_grad_(False)
+
+    conditions = Conditions(rig_model.ambient)
+    encoded = encode(torch.tensor(conditions))
     examples = []
     for _ in range(_scaled(_PICTURES_PER_RIG, effort)):
         picture = _random_picture(assets, random)
-        conditions = Conditions(rig_model.ambient, phase_error_ms=random.normal(0, 0.2))
-        features = rig_model.simulate(picture, conditions, random, shuffle=False).values
-        noisy = model(torch.from_numpy(features).view(_SIDE * _SIDE, -1), encode(torch.tensor(conditions)))
-        examples.append((noisy.view(_SIDE, _SIDE, -1), to_opponent(torch.from_numpy(picture))))
+        values = (
+            rig_model.record(picture, conditions, random).features(random.normal(0, CORRECTED_PHASE_ERROR_MS)).values
+        )
+        pixels = torch.from_numpy(values).view(_SIDE * _SIDE, -1)
+        outputs = model(pixels, encoded, model.scene_statistics(pixels[::7], encoded))
+        examples.append((outputs.view(_SIDE, _SIDE, -1)[..., :6], to_opponent(torch.from_numpy(picture))))
     return examples
 
 
@@ -132,7 +155,9 @@ def _train_denoiser(noisy: Tensor, truth: Tensor, steps: int) -> Denoiser:
     def loss() -> Tensor:
         chosen = torch.randint(len(noisy), (8,))
         flips = [axis for axis in (1, 2) if torch.rand(()) < 0.5]
-        error = denoiser(noisy[chosen].flip(flips)) - truth[chosen].flip(flips)
+        with torch.autocast("cpu", enabled=fastest_precision(torch.device("cpu")) == torch.bfloat16):
+            denoised = denoiser(noisy[chosen].flip(flips))
+        error = denoised - truth[chosen].flip(flips)
         return (error.square().mean((1, 2, 3)) + 2e-5).log().mean()
 
     optimise(denoiser.parameters(), loss, steps, learning_rate=3e-3)
