@@ -16,7 +16,7 @@ from std_srvs.srv import Trigger
 from support.ros_bench import picture
 
 
-def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
+def test_start_snapshot_calibrate_check_and_record_without_leaving_ros(ros, tmp_path):
     scene = cv2.resize(patches(0), (128, 96), interpolation=cv2.INTER_AREA)
     cv2.imwrite(str(tmp_path / "scene.png"), scene[..., ::-1])
     (tmp_path / "small.yaml").write_text("/**: {ros__parameters: {height: 96, steps: 1000}}")
@@ -38,6 +38,7 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
     ros.until(lambda: len(previews) > 5 and "Uncalibrated" in ros.says("reconstruction"))
     assert not frames
 
+    assert ros.call("/evcolor/check") == (False, "There is no calibration to check. Call the calibrate service.")
     assert ros.call("/evcolor/snapshot")[0]
     (folder,) = (tmp_path / "shots").iterdir()
     assert rmse(cv2.imread(str(folder / "reference.png"))[..., ::-1], scene) < 1
@@ -45,6 +46,8 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
     assert "RMSE" in ros.call("/evcolor/calibrate", patience=180)[1]
     ros.until(lambda: len(frames) > 5)
     assert rmse(picture(frames[-1]), scene) < 20
+    holds, message = ros.call("/evcolor/check")
+    assert holds, message
     rig = Rig.from_calibration(tmp_path / "cal")
     assert (rig.light, rig.camera, rig.pattern.name) == ("arduino", "simulated", "fast")
 
@@ -58,6 +61,9 @@ def test_start_snapshot_calibrate_and_record_without_leaving_ros(ros, tmp_path):
     files = {"calibration": tmp_path / "cal", "params_file": tmp_path / "small.yaml"}
     ros.graph("flicker_capture", source="sim", pattern="medium", start="true", **files)
     ros.until(lambda: "pattern fast, not medium" in ros.says("reconstruction"))
+    holds, message = ros.call("/evcolor/check")
+    assert not holds
+    assert "pattern fast, not medium" in message
     assert not frames
 
 

@@ -1,4 +1,4 @@
-"""The services that calibrate a flicker rig while it runs. Each call runs in a thread of its own."""
+"""The services that calibrate and check a flicker rig while it runs. Each call runs in a thread of its own."""
 
 import itertools
 import os
@@ -10,6 +10,7 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.flicker.calibration_file import ColourCalibration
 from evcolor_ros.flicker.fitting.calibrate import CalibrationScene, calibrate
 from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.rig_check import check_rig
 from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.nodes.common.node import EvcolorNode
 from evcolor_ros.nodes.common.process_tuning import ThreadConfig
@@ -34,6 +35,7 @@ class CalibrationServices:
         self._fit_config = node.declare(FitConfig)
         serve(node, "snapshot", self._snapshot)
         serve(node, "calibrate", self._calibrate)
+        serve(node, "check", self._check)
 
     def _snapshot(self) -> str:
         return f"Wrote {self.snapshots.save(self._wait_for_rig())}"
@@ -58,6 +60,21 @@ class CalibrationServices:
         if left_out:
             reply += f" Snapshots left out, as the pattern or camera has changed since: {left_out}."
         return reply
+
+    def _check(self) -> str:
+        """The call succeeds only if the calibration still holds."""
+        calibration = self.calibration
+        if calibration is None:
+            raise InputError("There is no calibration to check. Call the calibrate service.")
+        try:
+            rig = self._wait_for_rig()
+            calibration.estimator.rig.require_same(rig)
+            self._threads.apply()
+            result = check_rig(self.snapshots.capture_cycles(rig.pattern), calibration)
+        except InputError as error:
+            raise InputError(f"Nothing was checked. {error}") from error
+        require(result.holds, result.message)
+        return result.message
 
     def _writable_path(self) -> Path:
         if self._path is None:
