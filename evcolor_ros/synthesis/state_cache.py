@@ -1,10 +1,11 @@
 """Keeps the recent data and the states derived from it, so that data may arrive late or out of order.
 
-A state is a function of the data stamped up to its time. Late data drops the states that it outdates, and they are
+A state is a function of the data stamped up to `settled_t`. Late data drops the states that it outdates, and they are
 derived again when they are next needed. That is why the order of arrival cannot change a frame.
 """
 
 from bisect import bisect_left, bisect_right
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -107,9 +108,12 @@ class StateCache:
         first = bisect_right(self._keyframes, state.t, key=_time) if state else 0
         keyframes = self._keyframes[first : bisect_right(self._keyframes, t, key=_time)]
         for index, keyframe in enumerate(keyframes, 1):
-            until = keyframes[index].t - 1 if index < len(keyframes) else t
+            is_last = index == len(keyframes)
+            until = t if is_last else keyframes[index].t - 1
             state = self._stepper.at_keyframe(state or self._initial_sensor, keyframe, until)
-            self.remember(state, until)
+            if not is_last:
+                state = replace(state, settled_t=min(state.settled_t, until))
+            self.remember(state, t)
         if state is None:
             state = self._stepper.before_keyframes(self._initial_sensor, t)
             if state is None:

@@ -4,17 +4,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck, KeyframeFault
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.restoration.exposure import (
-    MAX_EXPOSURE,
-    ExposureEstimator,
+from evcolor_ros.synthesis.restoration.event_counts import net_per_cell
+from evcolor_ros.synthesis.restoration.exposure import MAX_EXPOSURE, ExposedFrame, ExposureEstimator
+from evcolor_ros.synthesis.restoration.frame_quality import GOOD, FrameQuality
+from evcolor_ros.synthesis.restoration.motion_blur import (
     blur_length,
+    exposure_of_one_frame,
     is_smeared,
     less_cell_width,
 )
-from evcolor_ros.synthesis.restoration.frame_quality import GOOD, FrameQuality
 from evcolor_ros.synthesis.settings import LONGEST_KEYFRAME_WAIT
 from evcolor_ros.synthesis.state import Keyframe
 
@@ -26,9 +28,9 @@ _OVERDUE_INTERVALS = 3
 _INTERVAL_RETENTION = 0.9
 
 # A key-frame is sharpened if the scene moves by more pixels than this during its exposure.
-_MIN_BLUR = 2.5
-_MIN_ESTIMATED_BLUR = 6.0
-"""An estimate cannot resolve less."""
+_MIN_BLUR = 4.0
+_MIN_BLUR_OF_ONE_FRAME = 8.0
+"""Until there is a pair of key-frames, less cannot be told from a sharp frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +38,10 @@ class CameraHistory:
     keyframe: Keyframe | None = None
     """The last one, as it came."""
     check: KeyframeCheck | None = None
-    exposure: ExposureEstimator = field(default_factory=ExposureEstimator.empty)
-    """From the key-frames before the last."""
-    is_exposure_current: bool = False
-    """Whether the one just before the last was among them."""
+    exposure: ExposureEstimator = field(default_factory=ExposureEstimator)
+    """From the pairs of key-frames before the last key-frame."""
+    earlier: tuple[ExposedFrame, Floats] | None = None
+    """The key-frame before the last, and the net events per cell from there to the last. None if it is of no use."""
     interval: Nanoseconds | None = None
     """The longest recent time between two key-frames."""
     is_repeated: bool = False
@@ -64,10 +66,12 @@ class CameraHistory:
         if self.keyframe is None or self.check is None:
             return CameraHistory(keyframe, check)
         interval = keyframe.t - self.keyframe.t
-        is_measurable = self.keyframe.exposure is None and self.quality.is_good and interval <= RECENT
-        exposure = self.exposure
-        if is_measurable:
-            exposure = exposure.updated(self.check, self.keyframe.t, events, until=keyframe.t, longest=interval)
+        exposure, earlier = self.exposure, None
+        if self.keyframe.exposure is None and self.quality.is_good and interval <= RECENT:
+            last = ExposedFrame.of(self.check.log_luma, self.keyframe.t, events, reach=interval * 2 // 3)
+            earlier = last, net_per_cell(events, self.keyframe.t, keyframe.t)
+            if self.earlier:
+                exposure = exposure.updated(self.earlier[0], last, self.earlier[1])
         is_repeated = np.array_equal(keyframe.image, self.keyframe.image)
         if is_repeated and self.check.fault is KeyframeFault.FROZEN:
             check = replace(check, fault=KeyframeFault.FROZEN)
@@ -75,7 +79,7 @@ class CameraHistory:
             keyframe=keyframe,
             check=check,
             exposure=exposure,
-            is_exposure_current=is_measurable,
+            earlier=earlier,
             interval=max(interval, int(_INTERVAL_RETENTION * min(self.interval or 0, LONGEST_KEYFRAME_WAIT))),
             is_repeated=is_repeated,
             earlier_quality=self.quality,
@@ -90,17 +94,20 @@ class CameraHistory:
         """
         assert self.keyframe and self.check
         stamp = self.keyframe.t
-        if self.keyframe.exposure is not None:
-            exposure = min(self.keyframe.exposure, RECENT)
+        exposure = self.keyframe.exposure
+        if exposure is not None:
+            exposure = min(exposure, RECENT)
             is_blurred = blur_length(self.check, stamp, exposure, events, contrast_threshold) > _MIN_BLUR
             return exposure if is_blurred else 0, stamp
 
-        estimator, settled_t = self.exposure, stamp
-        if not self.is_exposure_current:
-            settled_t += MAX_EXPOSURE // 2
-            estimator = estimator.updated(self.check, stamp, events, min(until, settled_t), MAX_EXPOSURE)
-        exposure = estimator.duration
-        blur = blur_length(self.check, stamp, exposure, events, contrast_threshold)
-        if blur > _MIN_ESTIMATED_BLUR and is_smeared(self.keyframe.image, stamp, exposure, events):
-            return less_cell_width(exposure, blur), settled_t
-        return 0, settled_t
+        if self.earlier and self.interval and self.exposure.evidence is not None:
+            exposure, settled_t = self.exposure.duration(longest=self.interval), stamp
+            is_blurred = blur_length(self.check, stamp, exposure, events, contrast_threshold) > _MIN_BLUR
+        else:
+            settled_t = stamp + MAX_EXPOSURE // 2
+            exposure = exposure_of_one_frame(self.check, stamp, events, min(until, settled_t))
+            blur = blur_length(self.check, stamp, exposure, events, contrast_threshold)
+            is_blurred = blur > _MIN_BLUR_OF_ONE_FRAME
+            exposure = less_cell_width(exposure, blur) if is_blurred else 0
+        # An estimate may be out of date, and sharpening a sharp frame would spoil it.
+        return exposure if is_blurred and is_smeared(self.keyframe.image, stamp, exposure, events) else 0, settled_t

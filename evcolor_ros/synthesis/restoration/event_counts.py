@@ -27,13 +27,16 @@ def net_per_pixel(events: EventBuffer, edges: Sequence[Nanoseconds]) -> Floats:
 def net_per_cell(events: EventBuffer, start: Nanoseconds, end: Nanoseconds) -> Floats:
     """ON minus OFF events in (start, end]: (rows / CELL, columns / CELL)."""
     rows, columns = events.padded_shape
-    counts = np.zeros((rows // CELL, columns // CELL), np.float32)
+    counts = np.zeros((rows // CELL, columns // CELL, 2), np.float32)
     add_per_cell(events, start, end, counts)
-    return counts
+    return counts[..., 0] + counts[..., 1]
 
 
 def add_per_cell(events: EventBuffer, start: Nanoseconds, end: Nanoseconds, counts: Floats) -> None:
-    """The cells are as large as the shape of `counts` implies: a power of two."""
+    """`counts` is (rows / n, columns / n, 2), for a power of two n.
+
+    It keeps a cell's pixels apart like the black and white squares of a chessboard.
+    """
     cell = events.padded_shape[0] // len(counts)
     for codes in events.codes_between(start, end):
         _add_to_cells(codes, cell.bit_length() - 1, counts)
@@ -52,4 +55,5 @@ def _add_to_cells(codes: NDArray[np.uint32], shift: int, counts: Floats) -> None
         pixel = np.uint32(code >> 1)
         y = np.uint32(pixel // row_length)
         x = np.uint32(pixel - y * row_length)
-        counts[np.uint64(y >> shift), np.uint64(x >> shift)] += np.float32(2) * np.float32(code & 1) - np.float32(1)
+        polarity = np.float32(2) * np.float32(code & 1) - np.float32(1)
+        counts[np.uint64(y >> shift), np.uint64(x >> shift), np.uint64((x ^ y) & 1)] += polarity

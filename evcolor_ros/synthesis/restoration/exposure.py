@@ -1,174 +1,95 @@
-"""Estimates the exposure time from the stream, as no ROS image message states it.
+"""Estimates the exposure time from pairs of key-frames, as no ROS image message states it.
 
-Where the scene moves at a velocity v, a frame B that was exposed for a time T obeys
+A frame shows the mean of the scene over its exposure T. To first order in the contrast threshold c, two frames obey
 
-    log L(end of the exposure) - log L(its start) = -T v . gradient of log B
+    log B(after) - log B(before) = c (E + D(after, T) - D(before, T))
 
-The left side is what the net events of the exposure measure. So of all intervals around the frame's stamp, the
-exposure is the one whose net events look most like a directional derivative of the frame. The direction is fitted
-in each block of the picture, by least squares. The contrast threshold drops out.
+E is the net events from one stamp to the other. D is the mean over the exposure of the net events since the stamp. The
+estimate is the T for which the two sides correlate best, so c drops out.
 """
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from evcolor_ros.core.image.colour import BLACK_LEVEL
-from evcolor_ros.core.jit import kernel
-from evcolor_ros.core.stream import Floats, Image
+from evcolor_ros.core.stream import Floats
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
-from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.restoration.event_counts import CELL, add_per_cell
+from evcolor_ros.synthesis.restoration.event_counts import net_per_cell
 
-_CANDIDATES = (2 * MILLISECOND * 2 ** (np.arange(12) / 2)).astype(np.int64)
-MAX_EXPOSURE = int(_CANDIDATES[-1])
+HALF_EXPOSURES = [round(MILLISECOND * 2 ** (step / 2)) for step in range(12)]
+"""The events around a stamp are counted up to each of these times before and after it."""
+MAX_EXPOSURE = 2 * HALF_EXPOSURES[-1]
 
-_BLOCK = 8
-"""Cells a side that are taken to move as one."""
-_MAX_CELL_EVENTS = 100
-"""A cell with more net events holds a hot pixel."""
-_FINE_CELL = 2
-_MIN_SMEAR_RATIO = 0.85
-"""Half the exposure over a sixth of it: sharp frames give about 0.6, and blurred ones 1 or more."""
-_MIN_VARIANCE_SHARE = 0.4
-_RIDGE = 0.02
-_CHANCE_EXPLAINED = 0.08
-"""The fit explains about this share of events that are not of the frame's scene."""
-_PEAK_WIDTH = 0.15
-"""The candidates that fit within this share of the best are averaged, since the peak is broad."""
-_RETENTION = 0.6
-"""The share of the evidence that is kept at each key-frame. Auto-exposure takes a few frames to settle."""
-_FEW_EVENTS = 0.005
-"""A key-frame with this mean square of net events per cell counts for half."""
+_CANDIDATES = np.geomspace(2 * HALF_EXPOSURES[0], MAX_EXPOSURE, 45)
+_MIDDLES = np.convolve([0, *HALF_EXPOSURES], [0.5, 0.5], "valid")
+_WEIGHTS = np.maximum(0.5 - _MIDDLES / _CANDIDATES[:, None], 0)
+"""(candidates, intervals): the share of an exposure that lies beyond the middle of each interval."""
+
+_MAX_CELL_EVENTS = 200
+"""Limits what a hot pixel adds."""
+_SHADING_CELLS = 3
+"""What varies over more cells than this is taken out, as it may be a change of exposure."""
+_RETENTION = 0.7
+"""The share of the evidence that is kept at each pair. Auto-exposure takes a few frames to settle."""
+_MIN_EVIDENCE = 0.002
 
 
-class _Fit(NamedTuple):
-    """Each field has one value for each interval."""
+@dataclass(frozen=True, eq=False)
+class ExposedFrame:
+    """A key-frame and the events around it. Each image has one value for each cell, with its shading taken out."""
 
-    explained: Floats
-    """The share of the net events' power that the frame's gradient explains."""
-    power: Floats
-    """The mean square of the net events per cell."""
-    displacement: Floats
-    """How far the moving parts of the scene went, in pixels, if the contrast threshold is 1."""
+    log_luma: Floats
+    imbalance: Floats
+    """(intervals, rows, columns): the net events in each interval after the stamp, less those in the one before."""
+
+    @classmethod
+    def of(cls, log_luma: Floats, stamp: Nanoseconds, events: EventBuffer, reach: Nanoseconds) -> "ExposedFrame":
+        """Only the events within `reach` of the stamp are used."""
+        imbalance = np.zeros((len(HALF_EXPOSURES), *log_luma.shape), np.float32)
+        inner = 0
+        for index, outer in enumerate(np.minimum(HALF_EXPOSURES, reach).tolist()):
+            if outer > inner:
+                after = net_per_cell(events, stamp + inner, stamp + outer)
+                before = net_per_cell(events, stamp - outer, stamp - inner)
+                imbalance[index] = _event_detail(after - before, log_luma)
+            inner = outer
+        return cls(_detail(log_luma), imbalance)
 
 
 @dataclass(frozen=True, eq=False)
 class ExposureEstimator:
-    evidence: Floats
-    """For each candidate exposure, how well it has fitted the recent key-frames."""
+    evidence: Floats | None = None
+    """For each candidate, how much better it has fitted the recent pairs than an instant would. None before a pair."""
 
-    @classmethod
-    def empty(cls) -> "ExposureEstimator":
-        return cls(np.zeros(len(_CANDIDATES), np.float32))
+    def updated(self, before: ExposedFrame, after: ExposedFrame, net_between: Floats) -> "ExposureEstimator":
+        """`net_between` holds the net events per cell from one stamp to the other."""
+        change = after.log_luma - before.log_luma
+        terms = np.concatenate([[change, _event_detail(net_between, change)], after.imbalance - before.imbalance])
+        terms = terms.reshape(len(terms), -1)
+        products = (terms @ terms.T).astype(np.float64)
 
-    def updated(
-        self, frame: KeyframeCheck, stamp: Nanoseconds, events: EventBuffer, until: Nanoseconds, longest: Nanoseconds
-    ) -> "ExposureEstimator":
-        """Learn from one key-frame and the events up to `until`. Its exposure was at most `longest`."""
-        halves = _CANDIDATES[: np.searchsorted(_CANDIDATES, min(2 * (until - stamp), longest)) + 1] // 2
-        fit = _fit(
-            frame.log_luma, CELL, stamp, events, [(stamp - half, min(stamp + half, until)) for half in halves.tolist()]
-        )
-        weight = fit.power[-1] / (fit.power[-1] + _FEW_EVENTS)
-        evidence = self.evidence * (1 - (1 - _RETENTION) * weight)
-        evidence[: len(halves)] += weight * fit.explained
-        return ExposureEstimator(evidence)
+        # For each candidate, the right side is a weighted sum of all the terms but the first.
+        weights = np.column_stack([np.ones(len(_WEIGHTS)), _WEIGHTS])
+        covariance = weights @ products[0, 1:]
+        power = ((weights @ products[1:, 1:]) * weights).sum(axis=1)
+        unexplained = 1 - covariance**2 / (power * products[0, 0] + 1e-9)
+        log_likelihood = -np.log(np.maximum(unexplained, 1e-3))
+        earlier = 0 if self.evidence is None else _RETENTION * self.evidence
+        return ExposureEstimator(np.asarray(earlier + log_likelihood - log_likelihood[0], np.float32))
 
-    @property
-    def duration(self) -> Nanoseconds:
-        """Zero while there is no evidence."""
-        weights = np.maximum(self.evidence - (1 - _PEAK_WIDTH) * self.evidence.max(), 0)
-        if not weights.any():
-            return 0
-        return int(np.exp(np.average(np.log(_CANDIDATES), weights=weights)))
+    def duration(self, longest: Nanoseconds) -> Nanoseconds:
+        """The best estimate up to `longest`. Zero if nothing tells it from an instant."""
+        assert self.evidence is not None
+        possible = self.evidence[: np.searchsorted(_CANDIDATES, longest) + 1]
+        return int(_CANDIDATES[possible.argmax()]) if possible.max() > _MIN_EVIDENCE else 0
 
 
-def blur_length(
-    frame: KeyframeCheck, stamp: Nanoseconds, exposure: Nanoseconds, events: EventBuffer, contrast_threshold: float
-) -> float:
-    """How far the scene moves during the exposure, in pixels. Only the events up to the stamp are used."""
-    first_half = _fit(frame.log_luma, CELL, stamp, events, [(stamp - exposure // 2, stamp)])
-    if first_half.explained[0] < _CHANCE_EXPLAINED:
-        return 0.0
-    return 2 * contrast_threshold * float(first_half.displacement[0])
+def _event_detail(net: Floats, like: Floats) -> Floats:
+    """The counts are padded, and `like` is not."""
+    return _detail(net[: like.shape[0], : like.shape[1]].clip(-_MAX_CELL_EVENTS, _MAX_CELL_EVENTS))
 
 
-def is_smeared(image: Image, stamp: Nanoseconds, exposure: Nanoseconds, events: EventBuffer) -> bool:
-    """A closer look, as cells hide whether a frame is sharp: a sharp one fits a brief interval's events the better."""
-    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    rows, columns = (side // _FINE_CELL for side in grey.shape)
-    whole_cells = grey[: rows * _FINE_CELL, : columns * _FINE_CELL]
-    levels = cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
-    log_luma = np.log(levels + np.float32(255 * BLACK_LEVEL), dtype=np.float32)
-    intervals = [(stamp - exposure // 6, stamp), (stamp - exposure // 2, stamp)]
-    brief, first_half = _fit(log_luma, _FINE_CELL, stamp, events, intervals).explained
-    return bool(first_half > _MIN_SMEAR_RATIO * brief)
-
-
-def less_cell_width(exposure: Nanoseconds, blur: float) -> Nanoseconds:
-    """The cells blur the frame too, which lengthens the estimate. `blur` is the `blur_length` for that estimate."""
-    return int(exposure * math.sqrt(max(1 - (2 * CELL / blur) ** 2, _MIN_VARIANCE_SHARE)))
-
-
-def _fit(
-    log_luma: Floats, cell: int, stamp: Nanoseconds, events: EventBuffer, intervals: list[tuple[int, int]]
-) -> _Fit:
-    """`log_luma` has one value for each square of `cell` pixels a side.
-
-    Each of the `intervals` (start, end] contains the one before it, and the first one touches the stamp.
-    """
-    rows, columns = events.padded_shape
-    added_counts = np.zeros((len(intervals), rows // cell, columns // cell), np.float32)
-    inner_start, inner_end = stamp, stamp
-    for added, (start, end) in zip(added_counts, intervals, strict=True):
-        add_per_cell(events, start, inner_start, added)
-        add_per_cell(events, inner_end, end, added)
-        inner_start, inner_end = start, end
-    return _Fit(*_fit_blocks(log_luma, cell, added_counts))
-
-
-@kernel(fastmath=True)
-def _fit_blocks(log_luma: Floats, cell: int, added_counts: Floats) -> Floats:
-    """The fields of `_Fit`, (3, N). `added_counts` (N, rows, columns) holds what each interval adds to the last."""
-    intervals = len(added_counts)
-    rows, columns = log_luma.shape
-    explained, power, travel = np.zeros((3, intervals))
-    for top in range(0, rows, _BLOCK):
-        for left in range(0, columns, _BLOCK):
-            yy, xy, xx = 0.0, 0.0, 0.0
-            ey, ex, ee = np.zeros((3, intervals))
-            for row in range(top, min(top + _BLOCK, rows)):
-                for column in range(left, min(left + _BLOCK, columns)):
-                    dy = (log_luma[min(row + 1, rows - 1), column] - log_luma[max(row - 1, 0), column]) / 2
-                    dx = (log_luma[row, min(column + 1, columns - 1)] - log_luma[row, max(column - 1, 0)]) / 2
-                    yy += dy * dy
-                    xy += dx * dy
-                    xx += dx * dx
-                    total = 0.0
-                    for i in range(intervals):
-                        total += added_counts[i, row, column]
-                        net = min(max(total, -_MAX_CELL_EVENTS), _MAX_CELL_EVENTS) / cell**2
-                        ey[i] += net * dy
-                        ex[i] += net * dx
-                        ee[i] += net * net
-            ridge = _RIDGE * (xx + yy) + 1e-4
-            xx += ridge
-            yy += ridge
-            for i in range(intervals):
-                u = (yy * ex[i] - xy * ey[i]) / (xx * yy - xy * xy)
-                v = (xx * ey[i] - xy * ex[i]) / (xx * yy - xy * xy)
-                block_explained = u * ex[i] + v * ey[i]
-                explained[i] += block_explained
-                power[i] += ee[i]
-                # A poor fit understates the speed, by the square root of the share that it explains.
-                travel[i] += cell * np.hypot(u, v) * np.sqrt(max(block_explained, 0.0) * ee[i])
-    out = np.empty((3, intervals), np.float32)
-    out[0] = explained / (power + 1e-6)
-    out[1] = power / (rows * columns)
-    out[2] = travel / (explained + 1e-6)
-    return out
+def _detail(image: Floats) -> Floats:
+    return np.asarray(image - cv2.blur(image, (_SHADING_CELLS, _SHADING_CELLS)), np.float32)
