@@ -41,7 +41,7 @@ def format_time(t: Nanoseconds) -> str:
 
 
 def as_rgb(image: Image) -> Image:
-    return image if image.ndim == 3 else np.repeat(image[..., None], 3, axis=2)
+    return image if image.ndim == 3 else np.stack([image] * 3, axis=2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,7 @@ from evcolor_ros.synthesis.calibration.agreement import Verdict
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.events.noise_gate import gate_output
 from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.models.image_ops import upsample
-from evcolor_ros.synthesis.step import StepResult
+from evcolor_ros.synthesis.step import Prediction, StepResult
 
 _ERROR_SCALE = 0.1
 """The expected error, as a share of full scale, at which confidence is 1 / e."""
@@ -82,30 +81,52 @@ class Estimate:
 
 @torch.inference_mode()
 def decode(method: Method, step: StepResult) -> Estimate:
-    keyframe = step.start.keyframe
-    context = step.start.context
-    check = step.start.check
-    is_doubtful = not step.start.sensor.agreement.last_pair_fits
-    reprojector = keyframe.registered.reprojector if keyframe.registered else None
-    height, width = keyframe.image.shape[:2]
-    if step.output is None:
+    state = step.start
+    keyframe = state.keyframe
+    if step.prediction is None:
         image = as_rgb(keyframe.registered.full if keyframe.registered else keyframe.image).copy()
-        log_error = torch.full((height, width), _keyframe_log_error(step))
-        return Estimate(image, keyframe.t, log_error, reprojector, check, is_doubtful)
+        log_error = torch.full(keyframe.image.shape[:2], _keyframe_log_error(step))
+    else:
+        image, log_error = _decode_prediction(method, step, step.prediction)
+    reprojector = keyframe.registered.reprojector if keyframe.registered else None
+    return Estimate(image, keyframe.t, log_error, reprojector, state.check, not state.sensor.agreement.last_pair_fits)
 
-    intensity, log_error = method.decode(context, step.output)
-    flow = method.flow(step.output) if keyframe.registered else None
-    if flow is not None:
-        flow = upsample(flow, 4)
+
+def _decode_prediction(method: Method, step: StepResult, prediction: Prediction) -> tuple[Image, Tensor]:
+    """The RGB image at the size that users get, and its log error as the event camera sees it."""
+    state = step.start
+    region = prediction.region
+    height, width = state.keyframe.image.shape[:2]
+    intensity, log_error = method.decode(prediction.context, prediction.output)
+    flow = method.flow(prediction.output) if state.keyframe.registered else None
     if method.gated:
-        age = (step.start.t - keyframe.t) // method.step_length
-        intensity, flow = gate_output(intensity, log_error, flow, context, step.activity, age)
+        active = step.activity.since_keyframe[region.rows, region.columns]
+        age = (state.t - state.keyframe.t) // method.step_length
+        intensity, flow = gate_output(intensity, log_error, flow, prediction.context.keyframe, active, age)
 
-    image = np.ascontiguousarray(method.ops.to_rgb(intensity)[0, :height, :width].cpu().numpy())
-    if keyframe.registered:
-        planes = np.zeros((2, height, width), np.float32) if flow is None else flow[0, :, :height, :width].cpu().numpy()
-        image = keyframe.registered.updated(image, np.asarray(cv2.merge(list(planes)), np.float32))
-    return Estimate(image, keyframe.t, log_error[0, 0, :height, :width], reprojector, check, is_doubtful)
+    image = method.ops.to_rgb(intensity)[0].cpu().numpy()
+    if region.is_whole:
+        image = np.ascontiguousarray(image[:height, :width])
+    else:
+        # The key-frame stands outside the region.
+        part = image
+        image = as_rgb(state.average.image).copy()
+        inside = image[region.pixels]
+        inside[:] = part[: inside.shape[0], : inside.shape[1]]
+        log_error = region.paste(log_error, torch.full_like(state.context.log_keyframe, _STILL_LOG_ERROR))
+        flow = None if flow is None else region.paste(flow, torch.zeros_like(state.recurrent.flow))
+
+    if state.keyframe.registered:
+        image = state.keyframe.registered.updated(image, _full_size_flow(flow, height, width))
+    return image, log_error[0, 0, :height, :width]
+
+
+def _full_size_flow(flow: Tensor | None, height: int, width: int) -> Floats:
+    """(H, W, 2), from the method's flow."""
+    if flow is None:
+        return np.zeros((height, width, 2), np.float32)
+    coarse = np.ascontiguousarray(flow[0].permute(1, 2, 0).cpu().numpy())
+    return np.ascontiguousarray(cv2.resize(coarse, None, fx=4, fy=4)[:height, :width], np.float32)
 
 
 def _keyframe_log_error(step: StepResult) -> float:

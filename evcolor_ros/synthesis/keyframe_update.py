@@ -8,21 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from evcolor_ros.core.stream import Image
+from evcolor_ros.core.stream import Floats, Image
+from evcolor_ros.core.units import SECOND
 from evcolor_ros.synthesis.calibration.agreement import Verdict, correlate_pair
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck, KeyframeFault
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.calibration.threshold import FIT_BLOCK
+from evcolor_ros.synthesis.denoising import TemporalAverage
 from evcolor_ros.synthesis.events.activity import ActivityMask
 from evcolor_ros.synthesis.events.block_statistics import BLOCK
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.events.representation import NET_BIN, TOTAL_BIN, invert_polarity
+from evcolor_ros.synthesis.events.representation import NET_BIN, REGRESSION_BINS, TOTAL_BIN, invert_polarity
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, KeyframeContext, median_background
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.synthesis.models.network import padded_shape
 from evcolor_ros.synthesis.state import Keyframe, State
 from evcolor_ros.synthesis.step import batch_of_one, count_bins
+
+_CALIBRATION_PERIOD = SECOND // 4
+"""A sensor changes slowly. So once it is known, it is fitted no more often than this."""
+_PAIRS_UNTIL_KNOWN = 5
 
 
 def start_at_keyframe(
@@ -32,22 +38,39 @@ def start_at_keyframe(
     keyframe: Keyframe,
     check: KeyframeCheck | None = None,
 ) -> State:
-    """`previous` is the last state before `keyframe` or, if there is none, what is known of the sensor."""
+    """`previous` is the last state before `keyframe` or, if there is none, what is known of the sensor.
+
+    `check` is the key-frame's, if it has been made already.
+    """
     sensor = previous.sensor if isinstance(previous, State) else previous
-    levels = to_tensor(keyframe.image, sensor.fit.threshold.device)
-    intensity = to_intensity(levels)
+    device = sensor.fit.threshold.device
+    levels = to_tensor(keyframe.image, device)
     check = check or KeyframeCheck.of(keyframe.image)
     recent_keyframes: tuple[Tensor, ...] = (levels,)
+    average = TemporalAverage(keyframe.image)
+
     if isinstance(previous, State):
-        sensor, check = _calibrate(events, previous, keyframe, intensity, check)
+        # The way between the two is judged as one long step, so that it does not matter where the commits fell.
+        net = count_bins(events, previous, keyframe.t, bins=NET_BIN + 1)[NET_BIN]
+        activity = ActivityMask.constant(events.padded_shape, 0).updated(net, net).in_step
+        if activity.any() and not check.fault and np.array_equal(keyframe.image, previous.keyframe.image):
+            check = replace(check, fault=KeyframeFault.FROZEN)
+        sensor = _calibrate(events, previous, keyframe, levels, check, net, activity)
+
         if previous.recent_keyframes[-1].shape == levels.shape and not previous.check.fault:
             recent_keyframes = (*previous.recent_keyframes, levels)[-BACKGROUND_KEYFRAMES:]
+            camera_is_fixed = not activity.all()
+            if method.gated and camera_is_fixed:
+                average = previous.average.updated(keyframe.image)
+                levels = to_tensor(average.image, device)
 
+    intensity = to_intensity(levels)
     background = to_intensity(median_background(recent_keyframes))
     return State(
         t=keyframe.t,
         keyframe=keyframe,
         recent_keyframes=recent_keyframes,
+        average=average,
         check=check,
         sensor=sensor,
         context=KeyframeContext.of(intensity, background, sensor.contrast_threshold, sensor.fit.sensor_features),
@@ -65,30 +88,36 @@ def to_tensor(image: Image, device: torch.device) -> Tensor:
 
 
 def _calibrate(
-    events: EventBuffer, previous: State, keyframe: Keyframe, intensity: Tensor, check: KeyframeCheck
-) -> tuple[SensorModel, KeyframeCheck]:
-    """Learn from the way between two key-frames. That may also show the new one to be frozen."""
-    event_bins = count_bins(events, previous, keyframe.t)
-    net = event_bins[NET_BIN]
-    hot_pixels = previous.sensor.hot_pixels.updated(batch_of_one(event_bins[TOTAL_BIN, None], intensity.device))
-    sensor = replace(previous.sensor, hot_pixels=hot_pixels)
+    events: EventBuffer,
+    previous: State,
+    keyframe: Keyframe,
+    levels: Tensor,
+    check: KeyframeCheck,
+    net: Floats,
+    activity: Floats,
+) -> SensorModel:
+    """Learn from the way between two key-frames. `net` holds its events, and `activity` where they show change."""
+    sensor = previous.sensor
+    both_show_the_scene = not check.fault and not previous.check.fault
+    if both_show_the_scene:
+        height, width = keyframe.image.shape[:2]
+        threshold = float(sensor.fit.threshold)
+        correlation = correlate_pair(previous.check, check, net[:height, :width], activity, threshold)
+        sensor = replace(sensor, agreement=sensor.agreement.updated(correlation))
 
-    # Judged as one long step, so that it does not matter where the commits fell.
-    activity = ActivityMask.constant(events.padded_shape, 0).updated(net, net).in_step
-    if activity.any() and not check.fault and np.array_equal(keyframe.image, previous.keyframe.image):
-        check = replace(check, fault=KeyframeFault.FROZEN)
-    if check.fault or previous.check.fault:
-        return sensor, check
-
-    height, width = keyframe.image.shape[:2]
-    correlation = correlate_pair(previous.check, check, net[:height, :width], activity, float(sensor.fit.threshold))
-    sensor = replace(sensor, agreement=sensor.agreement.updated(correlation))
-
+    is_due = keyframe.t // _CALIBRATION_PERIOD != previous.keyframe.t // _CALIBRATION_PERIOD
     # Noise alone would seem to show a threshold of zero, and a pair that does not fit any threshold at all.
-    if not activity.any() or not sensor.agreement.last_pair_fits:
-        return sensor, check
+    can_fit = both_show_the_scene and activity.any() and sensor.agreement.last_pair_fits
+    if not is_due and sensor.keyframe_pairs >= _PAIRS_UNTIL_KNOWN:
+        return sensor
+
+    event_bins = count_bins(events, previous, keyframe.t, bins=REGRESSION_BINS)
     if sensor.agreement.verdict is Verdict.INVERTED:
         invert_polarity(event_bins)
-    before = luma(previous.context.keyframe)
-    where_active = interpolate(batch_of_one(activity[None], intensity.device), scale_factor=BLOCK // FIT_BLOCK)
-    return sensor.updated(before, luma(intensity), batch_of_one(event_bins, intensity.device), where_active), check
+    bins = batch_of_one(event_bins, levels.device)
+    sensor = replace(sensor, hot_pixels=sensor.hot_pixels.updated(bins[:, TOTAL_BIN, None]))
+    if not can_fit:
+        return sensor
+    before = luma(to_intensity(previous.recent_keyframes[-1]))
+    where_active = interpolate(batch_of_one(activity[None], levels.device), scale_factor=BLOCK // FIT_BLOCK)
+    return sensor.updated(before, luma(to_intensity(levels)), bins, where_active)

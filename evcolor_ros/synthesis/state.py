@@ -10,6 +10,7 @@ from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.registration.reprojection import RegisteredKeyframe
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
+from evcolor_ros.synthesis.denoising import TemporalAverage
 from evcolor_ros.synthesis.events.activity import ActivityMask
 from evcolor_ros.synthesis.models.context import KeyframeContext
 
@@ -33,6 +34,8 @@ class State:
     keyframe: Keyframe
     recent_keyframes: tuple[Tensor, ...]
     """Those that the background is made of, oldest first: uint8 (1, C, H, W)."""
+    average: TemporalAverage
+    """The key-frame that the method starts from: with less noise, if the camera is fixed."""
     check: KeyframeCheck
     sensor: SensorModel
     context: KeyframeContext

@@ -1,7 +1,7 @@
 """One step through the events, from a state to a frame's time or to the next commit."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,13 +16,23 @@ from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.noise_gate import needs_suppression, suppress_noise
 from evcolor_ros.synthesis.events.representation import (
     CUMULATIVE_BINS,
+    EVENT_BINS,
     NET_BIN,
     STEP_BINS,
     bin_edges,
     invert_polarity,
 )
 from evcolor_ros.synthesis.models.base import Method
+from evcolor_ros.synthesis.models.context import KeyframeContext
+from evcolor_ros.synthesis.region import Region
 from evcolor_ros.synthesis.state import State
+
+
+class Prediction(NamedTuple):
+    region: Region
+    context: KeyframeContext
+    """Cropped to the region, as is the method's `output`."""
+    output: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +43,8 @@ class StepResult:
     t: Nanoseconds
     activity: ActivityMask
     verdict: Verdict = Verdict.AGREES
-    output: Any = None
-    """The method's. None if the key-frame stands."""
+    prediction: Prediction | None = None
+    """None if the key-frame stands."""
     committed: State | None = None
     """The next state, if `t` is the time of a commit."""
 
@@ -71,22 +81,21 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
     verdict = _judge_events(method, state, event_bins, activity)
     if verdict is Verdict.INVERTED:
         invert_polarity(event_bins)
-    output = None
+    prediction = None
     if activity.since_keyframe.any() and verdict is not Verdict.UNRELATED:
-        device = state.context.keyframe.device
-        ages = torch.tensor([[age, length]], device=device)
-        output = method(state.context, batch_of_one(event_bins, device), ages, state.recurrent)
+        prediction = _predict(method, state, event_bins, (age, length), Region.around(activity.since_keyframe))
     if not is_commit:
-        return StepResult(state, t, activity, verdict, output)
+        return StepResult(state, t, activity, verdict, prediction)
 
     committed = replace(state, t=t, cumulative_bins=cumulative_bins)
     next_event = events.first_after(state.t)
     if next_event is not None and next_event <= t:  # Otherwise it is as `skip_empty_steps` leaves it.
         committed = replace(committed, activity=activity, noise=noise)
         saw_only_noise = is_suppressed and not activity.in_step.any()
-        if output is not None and not saw_only_noise:
-            committed = replace(committed, recurrent=output.state)
-    return StepResult(state, t, activity, verdict, output, committed)
+        if prediction and not saw_only_noise:
+            recurrent = prediction.region.paste_each(prediction.output.state, state.recurrent)
+            committed = replace(committed, recurrent=recurrent)
+    return StepResult(state, t, activity, verdict, prediction, committed)
 
 
 def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> State:
@@ -97,16 +106,25 @@ def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanos
     if first_commit >= empty_until:
         return state
     last_commit = first_commit + (empty_until - 1 - first_commit) // method.step_length * method.step_length
-    cumulative_bins = count_bins(events, state, state.t)[:CUMULATIVE_BINS].copy()
+    cumulative_bins = count_bins(events, state, state.t, CUMULATIVE_BINS)
     return replace(state, t=last_commit, cumulative_bins=cumulative_bins)
 
 
-def count_bins(events: EventBuffer, state: State, t: Nanoseconds) -> Floats:
-    """The event bins of the frame at `t`, (EVENT_BINS, H, W)."""
-    edges = bin_edges(state.keyframe.t, state.t, t)
-    if state.cumulative_bins is not None:
-        edges[:CUMULATIVE_BINS] = np.maximum(edges[:CUMULATIVE_BINS], state.t)
-    return events.count(edges, initial=state.cumulative_bins)
+def count_bins(events: EventBuffer, state: State, t: Nanoseconds, bins: int = EVENT_BINS) -> Floats:
+    """The first so many event bins of the frame at `t`, (bins, H, W)."""
+    edges = bin_edges(state.keyframe.t, state.t, t)[:bins]
+    if state.cumulative_bins is None:
+        return events.count(edges)
+    edges[:CUMULATIVE_BINS] = np.maximum(edges[:CUMULATIVE_BINS], state.t)
+    return events.count(edges, initial=state.cumulative_bins[:bins])
+
+
+def _predict(method: Method, state: State, event_bins: Floats, ages: tuple[float, float], region: Region) -> Prediction:
+    device = state.context.keyframe.device
+    context = region.crop_each(state.context)
+    bins = region.crop(batch_of_one(event_bins, device))
+    output = method(context, bins, torch.tensor([ages], device=device), region.crop_each(state.recurrent))
+    return Prediction(region, context, output)
 
 
 def _judge_events(method: Method, state: State, event_bins: Floats, activity: ActivityMask) -> Verdict:

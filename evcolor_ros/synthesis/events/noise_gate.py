@@ -9,7 +9,6 @@ from torch import Tensor
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.synthesis.events.activity import ActivityMask, to_pixels
 from evcolor_ros.synthesis.events.representation import CUMULATIVE_BINS
-from evcolor_ros.synthesis.models.context import KeyframeContext
 
 _TRAINED_AGE = 8
 """In steps. Training saw no older key-frame."""
@@ -44,29 +43,17 @@ def suppress_noise(event_bins: Floats, activity: ActivityMask, earlier: Floats |
 
 
 def gate_output(
-    intensity: Tensor,
-    log_error: Tensor,
-    flow: Tensor | None,
-    context: KeyframeContext,
-    activity: ActivityMask,
-    age: int,
+    intensity: Tensor, log_error: Tensor, flow: Tensor | None, keyframe: Tensor, active: Floats, age: int
 ) -> tuple[Tensor, Tensor | None]:
-    """The image and its full-size flow, `age` whole steps after the key-frame."""
-    if activity.since_keyframe.min() < 1:
-        active = torch.from_numpy(to_pixels(activity.since_keyframe)).to(intensity.device)
-        intensity = _hold_inactive(intensity, active, context, age)
-        flow = None if flow is None else flow * active
+    """The image and the flow, `age` whole steps after the key-frame. `active` has one value for each block."""
+    if active.min() < 1:
+        # The weight falls to zero within the active blocks, so that there is no seam where they end.
+        weight = torch.from_numpy(to_pixels(active)).to(intensity.device).mul_(2).sub_(1).clamp_(min=0)
+        intensity = keyframe.lerp(intensity, weight)
+        flow = None if flow is None else flow * weight[2::4, 2::4]
     if age >= _FADING_AGE:
-        intensity = _fade_uncertain(intensity, log_error, context.keyframe)
+        intensity = _fade_uncertain(intensity, log_error, keyframe)
     return intensity, flow
-
-
-def _hold_inactive(intensity: Tensor, active: Tensor, context: KeyframeContext, age: int) -> Tensor:
-    """Where nothing changes, the network may only move towards the background, which averages noise away."""
-    keyframe = context.keyframe
-    limit = context.background if age < _TRAINED_AGE else keyframe
-    held = intensity.clamp(keyframe.minimum(limit), keyframe.maximum(limit))
-    return held.lerp(intensity, active)
 
 
 def _fade_uncertain(intensity: Tensor, log_error: Tensor, keyframe: Tensor) -> Tensor:
