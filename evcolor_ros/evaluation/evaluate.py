@@ -48,11 +48,7 @@ def evaluate(
     size = PROTOCOLS[settings.protocol].size if settings.protocol else first_frame.size
 
     synthesizers = _synthesizers(recording, settings, simulation)
-    predictor = Predictor(
-        synthesizers,
-        settings.keyframe_every,
-        need_keyframe={name for name, each in synthesizers.items() if not each.restores},
-    )
+    predictor = Predictor(synthesizers, settings.keyframe_every)
     scorer = Scorer(settings, size)
     stream = originals_and_failures(watch(recording.part(settings.span)), failure_plan(simulation), simulation.seed)
     for target in predictor.targets(stream):

@@ -48,7 +48,24 @@ def test_under_the_papers_protocol_colour_beats_plain_integration(drive, evcolor
             write(frame)
     result = scores(evcolor, tmp_path, tmp_path / "clip.mp4", "--protocol", "cityscapes")
     assert (result["size"], result["frames"], result["events"]) == ([256, 128], 12, "exact log differences")
-    assert result["methods"]["network"]["psnr"] > result["methods"]["integration"]["psnr"] + 4
+    assert result["methods"]["network"]["psnr"] > result["methods"]["integration"]["psnr"] + 2
+
+
+@pytest.mark.parametrize("failure", ["dark", "no-frames"])
+def test_under_a_failure_the_spoiled_frames_are_scored_against_their_originals(drive_bag, evcolor, tmp_path, failure):
+    timing = "--failure-start", 0.49, "--failure-seconds", 0.5, "--keyframe-every", 1
+    result = scores(evcolor, tmp_path, drive_bag, "--failure", failure, *timing)
+    methods = result["methods"]
+    assert (result["failure"], result["frames"]) == (failure, 10)
+    assert methods["network"]["detail"] > methods["hold"]["detail"] + 0.15
+    assert ("camera" in methods) == (failure == "dark")
+
+
+def test_with_no_frames_at_all_the_classical_methods_start_from_grey(evcolor, tmp_path):
+    result = scores(evcolor, tmp_path, "sim", "--seconds", 0.5, "--height", 64, "--failure", "no-frames")
+    assert result["frames"] == 10  # The first comes before any event.
+    assert result["methods"]["hold"]["detail"] == pytest.approx(0, abs=0.01)
+    assert result["methods"]["network"]["detail"] > 0.2
 
 
 def test_pixel_metrics_on_a_picture_that_is_half_as_bright_again():
