@@ -15,7 +15,7 @@ CLIPPED_LEVEL = 248
 _CLIPPED_SHARES = (0.04, 0.1)
 """Restoration fades in between these. Lamps and reflections clip in any good frame."""
 _MOSTLY_CLIPPED = 0.33
-_MAX_HIGHLIGHT_RANGE = 0.85
+_MAX_HIGHLIGHT_RANGE = 0.65
 """The share of the output range that the clipped part gets if it fills the picture."""
 _HIGHLIGHT_EXPONENT = 0.6
 """Below 1, so that a small clipped part, such as a tunnel's exit, gets enough range to be seen."""

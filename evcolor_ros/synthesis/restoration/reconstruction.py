@@ -25,7 +25,7 @@ from evcolor_ros.synthesis.restoration.reconstruction_network import (
 )
 
 # Where the scene changes, colour fades to 1 / e after any one of these.
-_COLOUR_LIFETIME = 2 * SECOND
+_COLOUR_LIFETIME = SECOND
 _COLOUR_TRAVEL = 80.0
 """In pixels."""
 _COLOUR_MISMATCH = 0.4
