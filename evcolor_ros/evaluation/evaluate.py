@@ -57,7 +57,8 @@ def evaluate(
             scorer.add(target, predictor.estimates(target.truth.t))
         else:
             scorer.skip()
-    require(scorer.frame_count, f"{recording.name} has too few frames: none is left to score.")
+    cause = "no frame during the failure" if failure else "too few frames"
+    require(scorer.frame_count, f"{recording.name} has {cause}: none is left to score.")
 
     sensor = next(iter(synthesizers.values())).sensor()
     summary = {
