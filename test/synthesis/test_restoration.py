@@ -199,6 +199,15 @@ def test_rate_packets_late_keyframes_and_later_data_change_no_restored_frame():
         assert np.array_equal(loaded(drive, until=t).render(t), expected[t]), t
 
 
+def test_slow_motion_with_no_frames_does_not_drift():
+    slowed = replace(events(), t=12 * events().t)
+    synthesizer = loaded(Drive(SIZE, slowed, []), until=12 * LENGTH)
+    for t in (400 * MS, 1500 * MS):
+        image = synthesizer.render(12 * t)
+        assert likeness(image, t) > 0.7
+        assert 60 < image.mean() < 150
+
+
 def test_a_still_noisy_scene_with_no_frames_does_not_drift():
     synthesizer = loaded(filmed(lambda t: None), until=300 * MS)
     images = []

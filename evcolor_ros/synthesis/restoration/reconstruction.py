@@ -6,7 +6,9 @@ as the scene moves. Where the events are no more than noise the picture is held,
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +21,7 @@ from evcolor_ros.synthesis.models.image_ops import luma, upsample
 from evcolor_ros.synthesis.restoration.frame_quality import CLIPPED_LEVEL, FrameQuality
 from evcolor_ros.synthesis.restoration.pixel_ops import Observation, RestorationOps
 from evcolor_ros.synthesis.restoration.reconstruction_network import (
+    TIME_BINS,
     Memory,
     ReconstructionNetwork,
     traces_after,
@@ -34,6 +37,16 @@ _GREY = 0.004
 """Chroma below this changes no 8-bit level."""
 _MAX_COLOUR_NOISE = 0.1
 """A key-frame that is noisier than this, as a share of full scale, says nothing reliable about colour."""
+
+_MIN_STEP_EVENTS = 0.15
+"""Per pixel, in the part of the picture that changes."""
+
+# With no key-frame, the brightness of large areas is pulled towards mid-grey, so that it cannot drift.
+_MID_GREY = 0.42
+_PULL = 0.06
+"""The share of the way that it goes in one step."""
+_PULL_SIGMA = 2.0
+"""In blocks of the activity mask."""
 
 _MATCHING_RANGE = (0.2, 2.0)
 _WHITE_QUANTILE = 0.995
@@ -54,6 +67,8 @@ class Reconstruction:
     """The luma that is shown as white. None until a step has measured it."""
     is_in_camera_tones: bool = False
     """It is still as synthesis left it."""
+    short_step: "ShortStep | None" = None
+    """The way here, if it held too few events. The next step then starts where this one did."""
 
     @classmethod
     def blank(cls, t: Nanoseconds, like: Tensor) -> "Reconstruction":
@@ -76,6 +91,13 @@ class Reconstruction:
         return torch.cat([red, green, blue], dim=1).add_(1).mul_(grey)
 
 
+class ShortStep(NamedTuple):
+    """Each pass through the network adds a little error, which slow motion must not multiply."""
+
+    start: Reconstruction
+    counts: Floats
+
+
 def advance(
     network: ReconstructionNetwork,
     start: Reconstruction,
@@ -88,32 +110,68 @@ def advance(
 
     `event_weight` scales the counts. `keyframe` is one of time `t`, as uint8 (1, 1 or 3, H, W), with its quality.
     """
-    net = counts.sum(axis=0)
-    # A block that was active is tested afresh, or its evidence would last for seconds after the motion.
-    was_still = start.activity.in_step < 1
-    evidence, variance = start.activity.evidence * was_still, start.activity.variance * was_still
-    activity = start.activity._replace(evidence=evidence, variance=variance).updated(net, net)
-    events = torch.from_numpy(counts[None]).to(start.memory.luma.device)
-    if event_weight != 1:
-        events = events * event_weight
+    activity = _activity_after(start, counts.sum(axis=0))
     if keyframe is None and not activity.in_step.any():
-        memory = start.memory._replace(traces=traces_after(start.memory.traces, events))
-        return replace(start, t=t, memory=memory, activity=activity)
+        traces = traces_after(start.memory.traces, _weighted(counts, event_weight, like=start.memory.luma))
+        return replace(start, t=t, memory=start.memory._replace(traces=traces), activity=activity, short_step=None)
+    if start.short_step:
+        origin = start.short_step.start
+        counts = _joined(start.short_step.counts, counts, (start.t - origin.t) / (t - origin.t))
+        start = origin
+    active = activity.since_keyframe
 
-    seen = _observation(*keyframe) if keyframe else Observation.absent(start.memory.luma)
+    before = start.memory
+    seen = _observation(*keyframe) if keyframe else Observation.absent(before.luma)
     if keyframe and start.is_in_camera_tones:
-        start = replace(start, memory=_matched(start.memory, seen))
-    memory, flow = network(start.memory, events, seen)
-    if activity.in_step.min() < 1:
-        memory = _held_where_still(start.memory, memory, activity, seen)
+        before = _matched(before, seen)
+    memory, flow = network(before, _weighted(counts, event_weight, like=before.luma), seen)
+    if keyframe is None:
+        memory = _pulled_to_grey(memory, active.shape)
+    if active.min() < 1:
+        memory = _held_where_still(before, memory, active, seen)
 
     chroma = None
     if start.chroma is not None:
-        active = upsample(flow.new_tensor(activity.in_step)[None, None], flow.shape[3] // activity.in_step.shape[1])
-        chroma = _carried_chroma(network.unet.ops, start, t, memory.luma, flow, active)
+        chroma = _carried_chroma(network.unet.ops, replace(start, memory=before), t, memory.luma, flow, active)
     if keyframe:
         chroma = _observed_chroma(chroma, *keyframe)
-    return Reconstruction(t, memory, chroma, activity, _white(start, t, memory.luma))
+
+    events_per_pixel = abs(event_weight) * cv2.norm(counts.ravel(), cv2.NORM_L1) / counts[0].size
+    is_short = keyframe is None and events_per_pixel < _MIN_STEP_EVENTS * active.mean()
+    short_step = ShortStep(start, counts) if is_short else None
+    return Reconstruction(t, memory, chroma, activity, _white(start, t, memory.luma), short_step=short_step)
+
+
+def _activity_after(start: Reconstruction, net: Floats) -> ActivityMask:
+    """Its `since_keyframe` tells what has changed since the network's step began."""
+    activity = start.activity
+    if start.short_step is None:
+        activity = activity._replace(since_keyframe=np.zeros_like(activity.in_step))
+    # A block that was active is tested afresh, or its evidence would last for seconds after the motion.
+    was_still = activity.in_step < 1
+    activity = activity._replace(evidence=activity.evidence * was_still, variance=activity.variance * was_still)
+    return activity.updated(net, net)
+
+
+def _joined(earlier: Floats, later: Floats, earlier_share: float) -> Floats:
+    """The counts of two steps in a row, as the bins of one. `earlier_share` is the first one's share of the time."""
+    edges = np.linspace(0, 1, TIME_BINS + 1)
+    old_edges = np.concatenate([earlier_share * edges[:-1], earlier_share + (1 - earlier_share) * edges])
+    elapsed = np.clip((edges[:, None] - old_edges[:-1]) / np.maximum(np.diff(old_edges), 1e-9), 0, 1)
+    shares = np.diff(elapsed, axis=0).astype(np.float32)  # (new bins, old bins)
+    return np.tensordot(shares, np.concatenate([earlier, later]), axes=1)
+
+
+def _weighted(counts: Floats, event_weight: float, like: Tensor) -> Tensor:
+    events = torch.from_numpy(counts[None]).to(like.device)
+    return events if event_weight == 1 else events * event_weight
+
+
+def _pulled_to_grey(memory: Memory, blocks: tuple[int, ...]) -> Memory:
+    """`blocks` is the shape of the activity mask."""
+    means = cv2.resize(memory.luma[0, 0].cpu().numpy(), blocks[::-1], interpolation=cv2.INTER_AREA)
+    pull = _PULL * (_MID_GREY - np.asarray(cv2.GaussianBlur(means, (0, 0), _PULL_SIGMA), np.float32))
+    return memory._replace(luma=memory.luma + memory.luma.new_tensor(to_pixels(pull)))
 
 
 def _observation(levels: Tensor, quality: FrameQuality) -> Observation:
@@ -127,9 +185,9 @@ def _matched(memory: Memory, seen: Observation) -> Memory:
     return memory._replace(luma=memory.luma * ratio.clamp(*_MATCHING_RANGE))
 
 
-def _held_where_still(before: Memory, after: Memory, activity: ActivityMask, seen: Observation) -> Memory:
+def _held_where_still(before: Memory, after: Memory, active: Floats, seen: Observation) -> Memory:
     """The network's result stands only where the events or the key-frame gave it something new."""
-    is_new = after.luma.new_tensor(to_pixels(activity.in_step)).maximum(seen.weight.ceil())
+    is_new = after.luma.new_tensor(to_pixels(active)).maximum(seen.weight.ceil())
     held = before.luma.lerp(before.luma.maximum(seen.luma), seen.clipped)
     return Memory(held.lerp(after.luma, is_new), before.log_error.lerp(after.log_error, is_new), after.traces)
 
@@ -145,10 +203,11 @@ def _white(start: Reconstruction, t: Nanoseconds, new_luma: Tensor) -> float:
 
 
 def _carried_chroma(
-    ops: RestorationOps, start: Reconstruction, t: Nanoseconds, new_luma: Tensor, flow: Tensor, active: Tensor
+    ops: RestorationOps, start: Reconstruction, t: Nanoseconds, new_luma: Tensor, flow: Tensor, active_blocks: Floats
 ) -> Tensor | None:
-    """`flow` and `active` are at an eighth of the size."""
+    """`flow` is at an eighth of the size."""
     assert start.chroma is not None
+    active = upsample(flow.new_tensor(active_blocks)[None, None], flow.shape[3] // active_blocks.shape[1])
     flow = flow * active
     warped = ops.warp(torch.cat([start.memory.luma, start.chroma], dim=1), flow)
     warped_luma, chroma = warped.split([1, 2], dim=1)
