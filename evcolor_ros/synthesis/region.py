@@ -33,7 +33,7 @@ class Region(NamedTuple):
     def is_whole(self) -> bool:
         return (self.rows.stop - self.rows.start, self.columns.stop - self.columns.start) == self.whole_shape
 
-    def index(self, height: int) -> tuple[slice, slice]:
+    def at_height(self, height: int) -> tuple[slice, slice]:
         """The rows and columns, at the resolution at which the whole is `height` high."""
         scale = height // self.whole_shape[0]
         rows = slice(scale * self.rows.start, scale * self.rows.stop)
@@ -41,20 +41,20 @@ class Region(NamedTuple):
 
     @property
     def pixels(self) -> tuple[slice, slice]:
-        return self.index(BLOCK * self.whole_shape[0])
+        return self.at_height(BLOCK * self.whole_shape[0])
 
     def crop(self, whole: Tensor) -> Tensor:
         """(B, C, H, W), at any resolution. Other shapes pass unchanged."""
         if self.is_whole or whole.ndim != 4:
             return whole
-        rows, columns = self.index(whole.shape[2])
+        rows, columns = self.at_height(whole.shape[2])
         return whole[:, :, rows, columns].clone()
 
     def paste(self, part: Tensor, whole: Tensor) -> Tensor:
         """A copy of `whole` with the region replaced."""
         if self.is_whole:
             return part
-        rows, columns = self.index(whole.shape[2])
+        rows, columns = self.at_height(whole.shape[2])
         pasted = whole.clone()
         pasted[:, :, rows, columns] = part
         return pasted

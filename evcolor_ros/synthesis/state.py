@@ -7,12 +7,12 @@ from torch import Tensor
 
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.registration.reprojection import RegisteredKeyframe
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
 from evcolor_ros.synthesis.denoising import TemporalAverage
 from evcolor_ros.synthesis.events.activity import ActivityMask
 from evcolor_ros.synthesis.models.context import KeyframeContext
+from evcolor_ros.synthesis.registered_keyframe import RegisteredKeyframe
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Image, require_one_camera, require_size
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
 from evcolor_ros.registration.registration import Camera, Registration
-from evcolor_ros.registration.reprojection import RegisteredKeyframe, Reprojector
+from evcolor_ros.registration.reprojection import Reprojector
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel, SensorReport
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.estimate import Estimate
@@ -24,6 +24,7 @@ from evcolor_ros.synthesis.events.representation import LOOK_BACK
 from evcolor_ros.synthesis.faults import FaultMonitor
 from evcolor_ros.synthesis.methods import load_method
 from evcolor_ros.synthesis.models.network import padded_shape
+from evcolor_ros.synthesis.registered_keyframe import RegisteredKeyframe
 from evcolor_ros.synthesis.restoration.restorer import Restorer
 from evcolor_ros.synthesis.settings import MAX_PIXELS, MIN_PIXELS, Backend, MethodName
 from evcolor_ros.synthesis.state import Keyframe

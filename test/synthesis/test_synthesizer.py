@@ -8,10 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.streams import MS, SECOND, Drive, events_at, psnr, random_events
 
-from evcolor_ros import Events, InputError, Synthesizer, open_recording
+from evcolor_ros import Events, Frame, InputError, Synthesizer, open_recording
 from evcolor_ros.simulation.settings import SimConfig
+from evcolor_ros.simulation.video_to_events import simulate_events
 from evcolor_ros.synthesis import state_cache
 from evcolor_ros.synthesis.models.context import median_background
+from evcolor_ros.synthesis.region import Region
 
 
 def loaded(drive, every=6, until=2**62, **options):
@@ -213,3 +215,35 @@ def test_cuda_agrees_with_the_cpu(drive):
 def test_the_background_is_the_median():
     frames = torch.randint(256, (5, 1000), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
     assert torch.equal(median_background(list(frames)), frames.median(dim=0).values)
+
+
+def moving_square(drive, frame_noise=0):
+    """A fixed camera, in whose view only a square moves. Also returns the frames without their noise."""
+    clean = []
+    for index in range(24):
+        image = drive.frames[0].image.copy()
+        image[64:80, 8 + index :][:, :12] = 240
+        clean.append(Frame(index * 50 * MS, image))
+    events = Events.join([item for item in simulate_events(iter(clean), SimConfig()) if isinstance(item, Events)])
+    noise = np.random.default_rng(0).normal(0, frame_noise, (len(clean), 96, 128, 3))
+    noisy = [Frame(f.t, np.uint8((f.image + n).clip(0, 255).round())) for f, n in zip(clean, noise, strict=True)]
+    return Drive(drive.size, events, noisy), clean
+
+
+def test_running_only_around_what_moves_is_nearly_as_good_as_running_everywhere(drive, monkeypatch):
+    square, clean = moving_square(drive)
+    regions, around = [], Region.around
+    monkeypatch.setattr(Region, "around", lambda activity: regions.append(around(activity)) or regions[-1])
+    cropped = psnr(loaded(square).render(clean[11].t), clean[11].image)
+    assert not regions[-1].is_whole
+    monkeypatch.setattr(Region, "around", lambda activity: around(activity + 1))
+    assert cropped > psnr(loaded(square).render(clean[11].t), clean[11].image) - 1
+    assert cropped > psnr(clean[6].image, clean[11].image) + 6
+
+
+def test_a_fixed_cameras_noise_is_averaged_away_and_leaves_no_trail(drive):
+    square, clean = moving_square(drive, frame_noise=3)
+    error = np.abs(loaded(square, every=3).render(clean[22].t).astype(int) - clean[22].image)
+    keyframe_error = np.abs(square.frames[21].image.astype(int) - clean[21].image)
+    assert error[:32].mean() < 0.6 * keyframe_error[:32].mean()
+    assert error[64:80, 8:26].mean() < 1.2 * keyframe_error[64:80, 8:26].mean()

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.core.stream import Image, as_rgb
 from evcolor_ros.core.units import MILLISECOND, Nanoseconds
-from evcolor_ros.registration.reprojection import RegisteredKeyframe, Reprojector
+from evcolor_ros.registration.reprojection import Reprojector
 from evcolor_ros.synthesis.calibration.agreement import Verdict
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeFault
 from evcolor_ros.synthesis.calibration.sensor_model import SensorModel
@@ -22,6 +22,7 @@ from evcolor_ros.synthesis.keyframe_update import to_tensor
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, median_background
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.synthesis.models.pixel_ops import PixelOps
+from evcolor_ros.synthesis.registered_keyframe import RegisteredKeyframe
 from evcolor_ros.synthesis.restoration.camera_history import CameraHistory
 from evcolor_ros.synthesis.restoration.deblur_network import INSTANTS
 from evcolor_ros.synthesis.restoration.event_counts import net_per_cell, net_per_pixel
@@ -64,7 +65,7 @@ class Restorer:
 
             accelerate(self._networks)
         if reprojector:
-            self._seen_by_events = reprojector.to_box(np.ones(shape, np.uint8), extend=False)
+            self._seen_by_events = reprojector.to_box(np.ones(shape, np.uint8))
 
     def assess(self, camera: CameraHistory) -> FrameQuality:
         """Of the camera's last key-frame. One that hides nothing from the events is good, however it looks."""
@@ -152,7 +153,7 @@ class Restorer:
             registered = keyframe.registered if keyframe else None
             full = as_rgb(registered.full).copy() if registered else np.zeros((height, width, 3), np.uint8)
             box = self._reprojector.box
-            full[box] = cv2.copyTo(self._reprojector.to_box(image, extend=False), self._seen_by_events, full[box])
+            full[box] = cv2.copyTo(self._reprojector.to_box(image), self._seen_by_events, full[box])
             image = full
         return Estimate(
             image, keyframe.t if keyframe else None, self._cropped(scene.memory.log_error), self._reprojector
