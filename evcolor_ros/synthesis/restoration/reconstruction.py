@@ -51,6 +51,7 @@ _PULL_SIGMA = 2.0
 _MATCHING_RANGE = (0.2, 2.0)
 _WHITE_QUANTILE = 0.995
 _WHITE_STRIDE = 6
+_MAX_TONE_STEP = 1.3
 _TONE_TIME_CONSTANT = 0.3 * SECOND
 
 
@@ -79,7 +80,7 @@ class Reconstruction:
         """A start from a picture that synthesis made."""
         memory = Memory.of(luma(intensity) - BLACK_LEVEL, log_error.clamp(min=-5))
         activity = ActivityMask.constant((intensity.shape[2], intensity.shape[3]), 0)
-        return cls(t, memory, _chroma(intensity), activity, white=1.0, is_in_camera_tones=True)
+        return cls(t, memory, _chroma(intensity), activity, is_in_camera_tones=True)
 
     def intensity(self) -> Tensor:
         """Tone-mapped, grey or RGB."""
@@ -126,7 +127,7 @@ def advance(
         before = _matched(before, seen)
     memory, flow = network(before, _weighted(counts, event_weight, like=before.luma), seen)
     if keyframe is None:
-        memory = _pulled_to_grey(memory, active.shape)
+        memory = _steadied(before, memory, active)
     if active.min() < 1:
         memory = _held_where_still(before, memory, active, seen)
 
@@ -167,11 +168,18 @@ def _weighted(counts: Floats, event_weight: float, like: Tensor) -> Tensor:
     return events if event_weight == 1 else events * event_weight
 
 
-def _pulled_to_grey(memory: Memory, blocks: tuple[int, ...]) -> Memory:
-    """`blocks` is the shape of the activity mask."""
-    means = cv2.resize(memory.luma[0, 0].cpu().numpy(), blocks[::-1], interpolation=cv2.INTER_AREA)
-    pull = _PULL * (_MID_GREY - np.asarray(cv2.GaussianBlur(means, (0, 0), _PULL_SIGMA), np.float32))
-    return memory._replace(luma=memory.luma + memory.luma.new_tensor(to_pixels(pull)))
+def _steadied(before: Memory, after: Memory, active: Floats) -> Memory:
+    """Events say little about the brightness of large areas, so the network's guess at it is kept in check.
+
+    The mean of the picture stays as it was, or it would sag between key-frames. Then each area goes towards mid-grey.
+    """
+    old_means, new_means = (
+        cv2.resize(memory.luma[0, 0].cpu().numpy(), active.shape[::-1], interpolation=cv2.INTER_AREA)
+        for memory in (before, after)
+    )
+    sag = np.mean(active * (old_means - new_means))
+    pull = _PULL * (_MID_GREY - cv2.GaussianBlur(new_means, (0, 0), _PULL_SIGMA))
+    return after._replace(luma=after.luma + after.luma.new_tensor(to_pixels(np.asarray(sag + pull, np.float32))))
 
 
 def _observation(levels: Tensor, quality: FrameQuality) -> Observation:
@@ -193,13 +201,18 @@ def _held_where_still(before: Memory, after: Memory, active: Floats, seen: Obser
 
 
 def _white(start: Reconstruction, t: Nanoseconds, new_luma: Tensor) -> float:
-    """It follows the highlights slowly, so that the picture does not pump."""
-    sample = new_luma[0, 0, ::_WHITE_STRIDE, ::_WHITE_STRIDE].cpu().numpy().flatten()
-    rank = int(_WHITE_QUANTILE * len(sample))
-    white = max(float(np.partition(sample, rank)[rank]), 1.0)
-    if start.white is None:
-        return white
-    return white + (start.white - white) * math.exp((start.t - t) / _TONE_TIME_CONSTANT)
+    """It takes up any sudden change of brightness, and then follows the highlights slowly, so nothing pumps."""
+    old, new = (
+        image[0, 0, ::_WHITE_STRIDE, ::_WHITE_STRIDE].cpu().numpy().flatten() for image in (start.memory.luma, new_luma)
+    )
+    rank = int(_WHITE_QUANTILE * len(new))
+    target = max(float(np.partition(new, rank)[rank]), 1.0)
+    if start.white is None or start.is_in_camera_tones:
+        return target
+    change = float(
+        np.clip((new.mean() + BLACK_LEVEL) / (abs(old.mean()) + BLACK_LEVEL), 1 / _MAX_TONE_STEP, _MAX_TONE_STEP)
+    )
+    return target + (start.white * change - target) * math.exp((start.t - t) / _TONE_TIME_CONSTANT)
 
 
 def _carried_chroma(

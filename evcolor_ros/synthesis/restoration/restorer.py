@@ -112,7 +112,8 @@ class Restorer:
         else:
             share = ((luma(levels) - CLIPPED_LEVEL) / _SEAM_LEVELS + 1).clamp(0, 1)
             kept = quality.gain * levels + BLACK_LEVEL
-        intensity = kept + share * (scene.intensity() - kept)
+        # The scene's own white would not match the part that is kept.
+        intensity = kept + share * (replace(scene, white=1.0).intensity() - kept)
         log_error = scene.memory.log_error + share.log()
         return self._as_keyframe(intensity, keyframe.t, keyframe), self._cropped(log_error)
 

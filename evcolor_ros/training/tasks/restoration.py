@@ -23,8 +23,8 @@ from evcolor_ros.training.data.restoration_clips import Clips, simulate_clips
 from evcolor_ros.training.data.restoration_streams import Stream, StreamStep
 from evcolor_ros.training.tasks.optimiser import Optimiser
 
-_RECONSTRUCTION_ROUNDS = 18
-_DEBLUR_ROUNDS = 12
+_RECONSTRUCTION_ROUNDS = 17
+_DEBLUR_ROUNDS = 9
 ROUNDS = _RECONSTRUCTION_ROUNDS + _DEBLUR_ROUNDS
 
 _STEPS_PER_ROUND = 750
