@@ -24,7 +24,8 @@ _CHANGE_GAIN = 0.5
 _REGION = (15, 15)
 _LOST_TRACK_GAIN = 10
 _TRACKED_MISMATCH = 0.15  # As `Motion.mismatch`. Noise leaves about this much.
-_CHANGE_NOISE = 0.12  # As `brightness_change`. Still pixels show up to this much.
+_STILL_MISMATCH_RATIO = 3  # Against the view's median.
+_CHANGE_NOISE = 0.06  # As `brightness_change`. Still pixels show up to this much.
 _QUIET_EVENTS = 4  # Added to a pixel's count, so that one stray event in a quiet pixel is no great change.
 # Shares of the view's typical response. Below the first a pixel is unknown, and above the second it is not.
 _SILENT_SHARES = (0.04, 0.15)
@@ -39,16 +40,22 @@ _NEARLY_SURE = 0.8
 _MIN_FILL_AREA = 30  # In pixels.
 
 
-def brightness_change(features: Features) -> Floats:
-    """The share of each pixel's events that do not cancel over the cycle. On a still surface they all do."""
+def brightness_change(features: Features, motion: Motion) -> Floats:
+    """The share of each pixel's events that do not cancel over the cycle."""
     net, total = _net_and_total(features)
-    share = net / (total + _QUIET_EVENTS)
-    imbalance = np.median(share[::4, ::4])  # From unequal ON and OFF thresholds.
-    return np.abs(cv2.blur(share - imbalance, _WINDOW))
+    imbalance = net.sum() / (total.sum() + 1)  # From unequal ON and OFF thresholds.
+    excess = net - imbalance * total
+    beyond_rounding = excess - excess.clip(-1, 1)
+    change = np.abs(cv2.blur(beyond_rounding / (total + _QUIET_EVENTS), _WINDOW))
+
+    # A busy readout loses the same events in every cycle. Where the image has stayed as it was, nothing changed.
+    mismatch = np.broadcast_to(motion.mismatch, change.shape)
+    looks_different = mismatch > min(_STILL_MISMATCH_RATIO * np.median(mismatch[::4, ::4]), _TRACKED_MISMATCH)
+    return change * (motion.is_moving | looks_different)
 
 
 def has_changed(change: Floats) -> NDArray[np.bool_]:
-    return change > 1.5 * _CHANGE_NOISE
+    return change > 2 * _CHANGE_NOISE
 
 
 class Response(NamedTuple):
@@ -111,7 +118,9 @@ def fill_unknown(srgb: Floats, response: Response) -> Floats:
     is_steady_light = steady_light > np.where(is_abrupt, _LIKELY, _NEARLY_SURE)
     is_large = np.bincount(labels.ravel()) >= _MIN_FILL_AREA
     is_filled = (is_steady_light & is_large)[labels]
-    return np.where(is_filled[..., None], np.float32(_NEUTRAL_GREY), srgb)
+    filled = srgb.copy()
+    filled[is_filled] = _NEUTRAL_GREY
+    return filled
 
 
 def _net_and_total(features: Features) -> tuple[Floats, Floats]:

@@ -8,7 +8,9 @@ For each pixel, after moving the mean along the flow:
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.flicker.estimators.base import ColourEstimate
 from evcolor_ros.flicker.motion import Motion
@@ -21,6 +23,7 @@ _PIXEL_CHANGE = 5
 _WINDOW_CHANGE = 1.3
 _MIN_NOISE_SHARE = 0.15  # Of the variance. Less would take every tiny change for a new scene.
 _MEDIAN_OF_CHI_SQUARED = 2.37  # With three degrees of freedom.
+_COUNT = 3  # The plane of the state after the colour.
 _SUM_OF_CHANNELS = np.ones((1, 3))
 
 
@@ -38,28 +41,52 @@ class History:
         if self._state is None or motion.periods_back is None:
             self._state = np.dstack([estimate.colours, np.ones(motion.is_moving.shape, np.float32)])
             return estimate
-        *channels, count = cv2.split(motion.warp(self._state))
-        count = np.maximum(count, 0)  # Cubic interpolation overshoots.
-        difference = estimate.colours - cv2.merge(channels)
+        state = motion.warp(self._state)
+        sigma = np.exp(estimate.log_sigma)
+        in_sigmas = _difference_in_sigmas(estimate.colours, sigma, state)
 
         # Part of sigma is the same in every cycle, such as a pixel's own threshold. Only the rest averages out.
-        in_sigmas = difference * cv2.exp(-estimate.log_sigma)
-        expected = 1 + 1 / np.maximum(count, 1)
-        surprise = _squared_norm(in_sigmas) / expected
+        surprise = _squared_norm(in_sigmas)
         noise_share = float(np.clip(np.median(surprise[::4, ::4]) / _MEDIAN_OF_CHI_SQUARED, _MIN_NOISE_SHARE, 1))
+        window_surprise = cv2.dilate(_squared_norm(np.asarray(cv2.blur(in_sigmas, _WINDOW))), np.ones((3, 3)))
+        has_changed = (surprise > noise_share * _PIXEL_CHANGE**2) | (window_surprise > noise_share * _WINDOW_CHANGE**2)
 
-        window_surprise = _squared_norm(np.asarray(cv2.blur(in_sigmas, _WINDOW))) / expected
-        window_changed = cv2.dilate(window_surprise, np.ones((3, 3))) > noise_share * _WINDOW_CHANGE**2
-        has_changed = window_changed | (surprise > noise_share * _PIXEL_CHANGE**2) | (count < 0.9)
-        limit = np.where(motion.is_moving, np.float32(_MAX_MOVING_CYCLES), np.float32(_MAX_CYCLES))
-        count = np.where(has_changed, np.float32(1), np.minimum(count + 1, limit))
-
-        colours = estimate.colours - difference * cv2.merge([1 - 1 / count] * 3)
-        self._state = np.asarray(cv2.merge([*cv2.split(colours), count]))
-        variance_left = 1 - noise_share + noise_share / count
-        log_sigma = estimate.log_sigma + cv2.merge([0.5 * np.log(variance_left)] * 3)
-        return estimate._replace(colours=colours, log_sigma=log_sigma)
+        colours = np.empty_like(estimate.colours)
+        _update(state, estimate.colours, has_changed, motion.is_moving, colours)
+        self._state = state
+        log_shrink = 0.5 * np.log(1 - noise_share + noise_share / state[..., _COUNT])
+        return estimate._replace(colours=colours, log_sigma=estimate.log_sigma + cv2.merge([log_shrink] * 3))
 
 
 def _squared_norm(image: Floats) -> Floats:
     return np.asarray(cv2.transform(image * image, _SUM_OF_CHANNELS))
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _difference_in_sigmas(colours: Floats, sigma: Floats, state: Floats) -> Floats:
+    """The new colours less the mean, in standard deviations of that difference."""
+    in_sigmas = np.empty_like(colours)
+    for y in range(colours.shape[0]):
+        for x in range(colours.shape[1]):
+            widening = np.sqrt(1 + 1 / max(state[y, x, _COUNT], 1))
+            for channel in range(3):
+                difference = colours[y, x, channel] - state[y, x, channel]
+                in_sigmas[y, x, channel] = difference / (widening * sigma[y, x, channel])
+    return in_sigmas
+
+
+@kernel(fastmath=True, error_model="numpy")
+def _update(
+    state: Floats, colours: Floats, has_changed: NDArray[np.bool_], is_moving: NDArray[np.bool_], means: Floats
+) -> None:
+    """Add the colours to the state, and copy its new means out."""
+    for y in range(colours.shape[0]):
+        for x in range(colours.shape[1]):
+            is_new_in_view = state[y, x, _COUNT] < 0.9
+            count = min(state[y, x, _COUNT] + 1, _MAX_MOVING_CYCLES if is_moving[y, x] else _MAX_CYCLES)
+            if has_changed[y, x] or is_new_in_view:
+                count = 1
+            state[y, x, _COUNT] = count
+            for channel in range(3):
+                state[y, x, channel] += (colours[y, x, channel] - state[y, x, channel]) / count
+                means[y, x, channel] = state[y, x, channel]

@@ -6,6 +6,7 @@ start t_k. With `flow` the motion over one period T, they are brought to the pic
     aligned_k(x) = features_k(x + flow(x) (t_k - t) / T)
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -22,10 +23,11 @@ from evcolor_ros.flicker.sync.phase_search import search_window
 
 _MAX_PERIODS_BACK = 3  # A live node may skip cycles.
 _FLOW_SIDE = 180  # A larger view is halved until it fits, for speed.
+_FULL_DETAIL_SIDE = 128  # In a larger one, the dense flow skips the finest level of its pyramid.
 _MIN_SIDE = 32  # The optical flow needs this many pixels each way.
 _IMAGE_BLUR = 1.0  # In pixels. Without it, each pixel's own threshold would anchor the flow at zero.
 _COMPARISON_WINDOW = (9, 9)
-_GRID_STEP = 6  # Between the flow vectors that the camera's motion is fitted to, in pixels.
+_GRID_STEP = 4  # Between the flow vectors that the camera's motion is fitted to, in pixels.
 _MIN_FLOW = 0.25  # In pixels for each period. Slower motion does no harm.
 # A flow replaces a simpler one only if it leaves at most this share of the squared difference between the two images.
 _CAMERA_MOTION_GAIN = 0.85
@@ -89,7 +91,7 @@ def optical_flow(before: Floats, now: Floats) -> tuple[Floats, Floats]:
         return np.zeros((height, width, 2), np.float32), np.zeros((height, width), np.float32)
     before, now = _prepared(before, now)
     dense = _dense_flow(before, now)
-    camera = _affine_flow(dense)
+    camera = _affine_flow(dense, now)
     still = np.zeros_like(dense)
 
     def mismatch(flow: Floats) -> Floats:
@@ -102,7 +104,7 @@ def optical_flow(before: Floats, now: Floats) -> tuple[Floats, Floats]:
     flow, best = candidates[0]
     for other_flow, other in candidates[1:]:
         is_better = other < _OBJECT_MOTION_GAIN * best
-        flow = np.where(is_better[..., None], other_flow, flow)
+        flow = cv2.copyTo(other_flow, is_better.astype(np.uint8), flow)  # type: ignore[assignment]
         best = np.where(is_better, other, best)
 
     full_size_flow = cv2.resize(flow * np.float32(width / flow.shape[1]), (width, height))
@@ -140,16 +142,19 @@ def _dense_flow(before: Floats, now: Floats) -> Floats:
     to_grey = np.append(32 * axes[:, -1], 128)[None]  # Four standard deviations each way fill a byte.
     grey_before, grey_now = (cv2.transform(image, to_grey).clip(0, 255).astype(np.uint8) for image in (before, now))
     solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)  # type: ignore[attr-defined]
-    solver.setFinestScale(0)
+    solver.setFinestScale(0 if max(now.shape) <= _FULL_DETAIL_SIDE else 1)
     solver.setVariationalRefinementIterations(0)
     return -solver.calc(grey_now, grey_before, None)
 
 
-def _affine_flow(dense: Floats) -> Floats:
-    """The affine motion that most of the view agrees with."""
-    grid = _pixel_grid(dense)
-    points = grid[::_GRID_STEP, ::_GRID_STEP].reshape(-1, 2)
-    moved = points + dense[::_GRID_STEP, ::_GRID_STEP].reshape(-1, 2)
+def _affine_flow(dense: Floats, image: Floats) -> Floats:
+    """The affine motion that most of the view's edges agree with. In flat areas the dense flow says nothing."""
+    grid = _pixel_grid(*dense.shape[:2])
+    on_grid = np.s_[::_GRID_STEP, ::_GRID_STEP]
+    contrast = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3)))[on_grid].sum(2)
+    is_edge = contrast >= np.quantile(contrast, 0.6)
+    points = grid[on_grid][is_edge]
+    moved = points + dense[on_grid][is_edge]
     affine, _ = cv2.estimateAffine2D(points, moved, ransacReprojThreshold=0.7, maxIters=100)
     if affine is None:
         return np.zeros_like(dense)
@@ -157,12 +162,12 @@ def _affine_flow(dense: Floats) -> Floats:
 
 
 def _warped(image: Floats, flow: Floats, interpolation: int, border: int) -> Floats:
-    return np.asarray(cv2.remap(image, _pixel_grid(flow) - flow, None, interpolation, borderMode=border))  # type: ignore[call-overload]
+    return np.asarray(cv2.remap(image, _pixel_grid(*flow.shape[:2]) - flow, None, interpolation, borderMode=border))  # type: ignore[call-overload]
 
 
-def _pixel_grid(image: Floats) -> Floats:
+@lru_cache(maxsize=4)
+def _pixel_grid(height: int, width: int) -> Floats:
     """The x and y of each pixel, (height, width, 2)."""
-    height, width = image.shape[:2]
     return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
 
 
@@ -172,6 +177,11 @@ def _resample_steps(values: Floats, flow: Floats, delays: Floats, aligned: Float
     height, width, steps, per_step = values.shape
     for y in range(height):
         for x in range(width):
+            if flow[y, x, 0] == 0 and flow[y, x, 1] == 0:
+                for step in range(steps):
+                    for k in range(per_step):
+                        aligned[y, x, step, k] = values[y, x, step, k]
+                continue
             for step in range(steps):
                 source_x = min(max(x + flow[y, x, 0] * delays[step], 0), width - 1)
                 source_y = min(max(y + flow[y, x, 1] * delays[step], 0), height - 1)

@@ -71,7 +71,7 @@ class Reconstructor:
         """The scene at the cycle's time, from it and the cycles before. None if the rig has a fault."""
         features = self._features(cycle)
         motion = self._motion.estimate(cycle, features)
-        change = confidence.brightness_change(features)
+        change = confidence.brightness_change(features, motion)
         is_moving = motion.is_moving | confidence.has_changed(change)
 
         aligned = self._aligned_in_phase(cycle, features, motion)
@@ -153,5 +153,9 @@ class Reconstructor:
 def warm_up() -> None:
     """Compile the kernels, so that the first live cycle does not wait for them."""
     cycle = Cycle(Events.join([]), np.arange(2), 0)
-    motion = Motion(np.ones((1, 1, 2), np.float32), np.ones((1, 1), bool))
-    align_steps(features_of(cycle, (1, 1), 1.0), cycle, motion)
+    motion = Motion(np.ones((2, 2, 2), np.float32), np.ones((2, 2), bool), periods_back=1)
+    align_steps(features_of(cycle, (2, 2), 1.0), cycle, motion)
+    zeros = np.zeros((2, 2, 3), np.float32)
+    history = History()
+    for _ in range(2):
+        history.fuse(ColourEstimate(zeros, zeros), motion)

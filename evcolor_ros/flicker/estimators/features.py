@@ -56,9 +56,9 @@ def features_of(cycle: Cycle, size: tuple[int, int], readout_rate: float) -> Fea
 
     width, height = size
     values = np.empty((height, width, len(starts) - 1, PER_STEP), np.float32)
-    _accumulate(events.x, events.y, events.polarity, log_ages, waits, bounds, scales, cycle.first_step, values)
-    is_count = (np.arange(PER_STEP) < TIME_BINS).astype(np.float32)
-    counts = (values.reshape(-1, PER_STEP) @ is_count).reshape(values.shape[:3])
+    counts = np.empty(values.shape[:3], np.float32)
+    columns = events.x, events.y, events.polarity, log_ages, waits
+    _accumulate(*columns, bounds, scales, cycle.first_step, values, counts)
     return Features(values, np.roll(busy, cycle.first_step), counts)
 
 
@@ -124,10 +124,12 @@ def _accumulate(
     scales: Floats,
     first_step: int,
     values: Floats,
+    counts: Floats,
 ) -> None:
-    """Fill `values` one step at a time, as all steps together would not fit the cache."""
+    """Fill `values` and `counts` one step at a time, as all steps together would not fit the cache."""
     height, width, steps, _ = values.shape
     all_steps = values.reshape(height * width, steps, PER_STEP)
+    all_counts = counts.reshape(height * width, steps)
     one_step = np.empty((height * width, PER_STEP), np.float32)
     for index in range(steps):
         one_step[:] = 0
@@ -151,3 +153,7 @@ def _accumulate(
         for target in range(len(one_step)):
             for k in range(PER_STEP):
                 all_steps[target, step, k] = one_step[target, k]
+            count = np.float32(0)
+            for k in range(TIME_BINS):
+                count += one_step[target, k]
+            all_counts[target, step] = count

@@ -8,6 +8,7 @@ The statistics of the scene's colours act as a prior, which decides where the ev
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from evcolor_ros.flicker.estimators.conditions import CONDITION_COUNT
 from evcolor_ros.flicker.estimators.layers import mlp_layers
@@ -20,7 +21,7 @@ VARIED_SCENE = torch.tensor([0.0, 0.0, 0.0, 1.0])
 """The `colour_statistics` of a scene with all kinds of colour."""
 
 _OPPONENT = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / torch.tensor([[3], [2], [6]]).sqrt()
-_PIXELS_AT_ONCE = 2048  # So that the activations stay in the cache.
+_PIXELS_AT_ONCE = 4096  # So that the activations stay in the cache.
 # These bring the statistics to a range of about -1 to 1.
 _MEAN_GAINS = torch.tensor([3.0, 6.0, 6.0])
 _HUE_SPREAD_GAIN = 8
@@ -36,14 +37,17 @@ class PixelMlp(nn.Module):
 
     def forward(self, features: Tensor, conditions: Tensor, statistics: Tensor) -> Tensor:
         """From (pixels, inputs), one scene's encoded conditions and its `colour_statistics`, to (pixels, 7)."""
-        bias = self.input.bias + self.context_input(torch.cat([conditions, statistics]))
-        mlp_precision = next(self.mlp.parameters()).dtype
+        precision = self.input.weight.dtype
+        bias = (self.input.bias + self.context_input(torch.cat([conditions, statistics]))).to(precision)
         outputs = []
         for part in features.split(_PIXELS_AT_ONCE):
-            # The first layer takes small differences of large features, so it stays in float32.
-            hidden = torch.addmm(bias, part, self.input.weight.T)
-            outputs.append(self.mlp(hidden.to(mlp_precision)))
+            outputs.append(self.mlp(linear(part.to(precision), self.input.weight, bias)))
         return torch.cat(outputs).float()
+
+    def set_precision(self, precision: torch.dtype) -> None:
+        """For the layers that run on every pixel. Their bias is summed in float32 first."""
+        self.input.weight.data = self.input.weight.data.to(precision)
+        self.mlp.to(precision)
 
     def scene_statistics(self, features: Tensor, conditions: Tensor) -> Tensor:
         """The `colour_statistics` of a sample of pixels, by fixed-point iteration from those of a varied scene."""

@@ -28,8 +28,8 @@ from evcolor_ros.flicker.settings import FitConfig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle
 from evcolor_ros.torch_utils import fastest_precision
 
-_CONDITION_PIXELS = 4096  # The size of the sample that the conditions are estimated from.
-_STATISTICS_PIXELS = 1024
+_CONDITION_PIXELS = 2048  # The size of the sample that the conditions are estimated from.
+_STATISTICS_PIXELS = 512
 # How far outside `ambient_range`, encoded, the wide-ambient model begins to take over, and where it has.
 _BLEND_START = 0.25
 _BLEND_END = 0.75
@@ -117,8 +117,8 @@ class TimingEstimator(Estimator):
         precision = fastest_precision(torch.device("cpu"))
         still_model = deepcopy(self.model)
         moving_model = deepcopy(self.moving_model)
-        still_model.mlp.to(precision)
-        moving_model.mlp.to(precision)
+        still_model.set_precision(precision)
+        moving_model.set_precision(precision)
         return still_model, moving_model, deepcopy(self.denoiser).to(precision)
 
 

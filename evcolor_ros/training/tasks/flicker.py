@@ -19,7 +19,7 @@ from evcolor_ros.flicker.estimators.conditions import Conditions, encode
 from evcolor_ros.flicker.estimators.denoiser import Denoiser
 from evcolor_ros.flicker.estimators.pixel_mlp import to_opponent
 from evcolor_ros.flicker.estimators.weights import FLICKER_WEIGHTS
-from evcolor_ros.flicker.fitting.rig_model import FAST_PIXELS, UNKNOWNS, RigModel
+from evcolor_ros.flicker.fitting.rig_model import UNKNOWNS, RigModel
 from evcolor_ros.flicker.fitting.samples import CORRECTED_PHASE_ERROR_MS, MIN_JITTER_MS, moving_samples, still_samples
 from evcolor_ros.flicker.fitting.train import ColourTrainer, Groups, Whitening, optimise, train_conditions
 from evcolor_ros.torch_utils import fastest_precision, to_arrays
@@ -28,7 +28,7 @@ from evcolor_ros.training.data.assets import Assets, gather_assets
 _SIDE = 64
 _DAVIS_PIXEL_RATE = 12e6 / (346 * 260)
 _UNLIMITED_PIXEL_RATE = 1e9
-_DENOISER_PATTERNS = ("fast",) * 9 + ("medium", "slow", "paper")  # A random rig plays each.
+_DENOISER_PATTERNS = ("fast",) * 7 + ("medium",) * 2 + ("slow", "paper", "paper")  # A random rig plays each.
 # How far the random rigs stray from a typical one, as a share of how far rigs differ.
 _PREVIEW_VARIETY = 0.4
 _DENOISER_VARIETY = 0.7
@@ -38,8 +38,8 @@ _CONDITION_STEPS = 600
 _COLOUR_STEPS = 2400
 _MOVING_STEPS = 600
 _TEXTURES = 128
-_PICTURES_PER_RIG = 250
-_DENOISER_STEPS = 8000
+_PICTURES_PER_RIG = 300
+_DENOISER_STEPS = 9000
 
 STAGES = len(SHIPPED) + len(_DENOISER_PATTERNS) + 1
 
@@ -56,10 +56,8 @@ def train_flicker(videos: Sequence[Path], out: Path, seed: int, overwrite: bool,
 
     assets = gather_assets(videos, _scaled(_TEXTURES, effort), seed, torch.device("cpu"))
     examples = []
-    for index, name in enumerate(_DENOISER_PATTERNS):
+    for name in _DENOISER_PATTERNS:
         rig_model = _random_rig(Pattern.load(name), _DENOISER_VARIETY, random)
-        if index % 4 == 0:
-            rig_model = _with_fast_pixels(rig_model)
         examples += _denoiser_examples(rig_model, assets, effort, random)
         yield
     noisy, truth = map(torch.stack, zip(*examples, strict=True))
@@ -78,14 +76,9 @@ def _random_rig(pattern: Pattern, variety: float, random: Generator) -> RigModel
     typical = RigModel.typical(pattern, _DAVIS_PIXEL_RATE if is_limited else _UNLIMITED_PIXEL_RATE)
     rig_model = typical.varied(variety * random.standard_normal(UNKNOWNS).clip(-1.5, 1.5))
     threshold = random.uniform(0.27, 0.38) if is_limited else random.uniform(0.12, 0.3)
-    speed = rig_model.params.speed * np.exp(random.uniform(-1.4, 0.4))
+    speed = rig_model.params.speed * random.uniform(0.35, 1.2)
     params = rig_model.params._replace(on_threshold=threshold, off_threshold=threshold, speed=speed)
     return replace(rig_model, params=params)
-
-
-def _with_fast_pixels(rig_model: RigModel) -> RigModel:
-    """Such a rig has little noise, but errors that a whole surface shares. The denoiser must know both kinds."""
-    return replace(rig_model, params=rig_model.params._replace(**FAST_PIXELS))  # type: ignore[arg-type]
 
 
 def _networks(draw_rig: Callable[[Generator], RigModel], effort: float, random: Generator) -> nn.ModuleDict:
