@@ -45,8 +45,10 @@ _MIN_STEP_EVENTS = 0.15
 _MID_GREY = 0.42
 _PULL = 0.06
 """The share of the way that it goes in one step."""
+# These two are in blocks of the activity mask.
 _PULL_SIGMA = 2.0
-"""In blocks of the activity mask."""
+_RIM_SIGMA = 1.0
+_RIM_RIDGE = 0.03
 
 _MATCHING_RANGE = (0.2, 2.0)
 _WHITE_QUANTILE = 0.995
@@ -178,8 +180,16 @@ def _steadied(before: Memory, after: Memory, active: Floats) -> Memory:
         for memory in (before, after)
     )
     sag = np.mean(active * (old_means - new_means))
-    pull = _PULL * (_MID_GREY - cv2.GaussianBlur(new_means, (0, 0), _PULL_SIGMA))
-    return after._replace(luma=after.luma + after.luma.new_tensor(to_pixels(np.asarray(sag + pull, np.float32))))
+    offset = sag + _PULL * (_MID_GREY - cv2.GaussianBlur(new_means, (0, 0), _PULL_SIGMA))
+
+    # The rim of an active area holds no real change. What the network did there would show as a seam.
+    rim = active - cv2.erode(active, np.ones((3, 3), np.uint8))
+    rim_change, rim_weight = (
+        cv2.GaussianBlur(np.asarray(blocks, np.float32), (0, 0), _RIM_SIGMA)
+        for blocks in (rim * (new_means + offset - old_means), rim)
+    )
+    offset -= rim_change / (rim_weight + _RIM_RIDGE)
+    return after._replace(luma=after.luma + after.luma.new_tensor(to_pixels(np.asarray(offset, np.float32))))
 
 
 def _observation(levels: Tensor, quality: FrameQuality) -> Observation:
