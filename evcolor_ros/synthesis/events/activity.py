@@ -67,14 +67,14 @@ class ActivityMask(NamedTuple):
         chance = 2 * power * (_CHANCE_CORRELATION + _CHANCE_PER_DENSITY * power / BLOCK**2)
         evidence = _RETENTION * self.evidence + products - chance
         variance = (_RETENTION**2 * self.variance + squared_products) * (evidence > 0)
-        activity = _ramp(evidence / np.sqrt(variance + 1), *_CORRELATION_Z)
+        has_edges = _ramp(evidence / np.sqrt(variance + 1), *_CORRELATION_Z)
+        activity = _with_neighbours(has_edges)
 
-        if _with_neighbours(activity).min() < 1:
+        if activity.min() < 1:
             in_step = moments_and_peak(net_in_step)
             since_keyframe = moments_and_peak(net_since_keyframe)
             others = _cells_differ(net_in_step), _has_peak(in_step), _has_peak(since_keyframe), _is_even(since_keyframe)
-            activity = np.maximum.reduce([activity, *others])
-        activity = _with_neighbours(activity)
+            activity = _with_neighbours(np.maximum.reduce([has_edges, *others]))
 
         inactive = 1 - activity
         return ActivityMask(
@@ -110,7 +110,7 @@ def _has_peak(statistics: Floats) -> Floats:
     """The surprise is -log P(three pixels of noise sum to the peak), by Chernoff's bound on a Skellam distribution."""
     mean, mean_square, fired, peak = statistics
     # The object's own events would inflate the block's mean square, so that is taken from a typical block.
-    typical = np.median(mean_square + np.abs(mean))
+    typical = np.sort(mean_square + np.abs(mean), axis=None)[mean.size // 2]
     noise = 3 * np.maximum(-np.log1p(1e-3 - fired), max(typical, _MIN_NOISE_EVENTS))
     surprise = peak * np.arcsinh(peak / noise) - np.hypot(peak, noise) + noise
     return _ramp(surprise, *_PEAK_SURPRISE)
@@ -124,7 +124,8 @@ def _is_even(statistics: Floats) -> Floats:
 
 
 def _with_neighbours(activity: Floats) -> Floats:
-    activity = np.asarray(cv2.dilate(activity, _NEIGHBOUR_BLOCKS), np.float32)
+    if activity.mean() <= _CAMERA_MOTION_SHARE:
+        activity = np.asarray(cv2.dilate(activity, _NEIGHBOUR_BLOCKS), np.float32)
     return np.ones_like(activity) if activity.mean() > _CAMERA_MOTION_SHARE else activity
 
 

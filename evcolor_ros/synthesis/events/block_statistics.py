@@ -32,7 +32,8 @@ def neighbour_products(net: Floats) -> Floats:
                 signs[y, x] = min(max(line[x], -_ONE), _ONE)
                 mean_sign[x] += signs[y, x]
         for left in range(0, width, BLOCK):
-            mean_sign[left : left + BLOCK].fill(mean_sign[left : left + BLOCK].sum() / BLOCK**2)
+            block = mean_sign[left : left + BLOCK]
+            block.fill(block.sum() / BLOCK**2)
 
         # The last row and column of a block have no neighbour within it.
         for y in range(BLOCK - 1):

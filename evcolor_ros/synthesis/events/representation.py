@@ -41,6 +41,8 @@ _BINS = {
     "last third of the step": ((_From.STEP_TWO_THIRDS, 0), (_From.FRAME, 0)),
 }
 _REFERENCES = np.array(list(_BINS.values()))[..., 0]
+_IS_FROM_KEYFRAME = _REFERENCES == _From.KEYFRAME
+_THIRDS_BEFORE_FRAME = _From.FRAME - _REFERENCES
 _OFFSETS = np.array(list(_BINS.values()))[..., 1] * MILLISECOND
 
 EVENT_BINS = len(_BINS)
@@ -67,8 +69,6 @@ def invert_polarity(event_bins: NDArray[np.float32]) -> None:
 
 def bin_edges(keyframe_t: ArrayLike, step_start: ArrayLike, t: ArrayLike) -> NDArray[np.int64]:
     """The (start, end] of each bin for the frame at `t`, with shape (..., EVENT_BINS, 2). None ends after `t`."""
-    times = np.stack(np.broadcast_arrays(keyframe_t, step_start, t), axis=-1).astype(np.int64)
-    keyframe, start, end = times[..., :1], times[..., 1:2], times[..., 2:]
-    thirds = end + (start - end) * np.array([3, 2, 1, 0]) // 3
-    references = np.concatenate([keyframe, thirds], axis=-1)
-    return np.minimum(references[..., _REFERENCES] + _OFFSETS, end[..., None])
+    keyframe, start, end = (np.asarray(time, np.int64)[..., None, None] for time in (keyframe_t, step_start, t))
+    in_step = end + (start - end) * _THIRDS_BEFORE_FRAME // 3
+    return np.minimum(np.where(_IS_FROM_KEYFRAME, keyframe, in_step) + _OFFSETS, end)
