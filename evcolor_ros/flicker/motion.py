@@ -32,6 +32,7 @@ _MIN_FLOW = 0.25  # In pixels for each period. Slower motion does no harm.
 # A flow replaces a simpler one only if it leaves at most this share of the squared difference between the two images.
 _CAMERA_MOTION_GAIN = 0.85
 _OBJECT_MOTION_GAIN = 0.55
+_OBJECT_MOTION_MARGIN = 0.03  # And that much less again, as the dense flow also fits some of the noise.
 _NOISE_FLOOR = 0.01  # A squared difference that counts as none, for images of unit variance.
 
 
@@ -103,7 +104,7 @@ def optical_flow(before: Floats, now: Floats) -> tuple[Floats, Floats]:
         candidates[:2] = candidates[1], candidates[0]
     flow, best = candidates[0]
     for other_flow, other in candidates[1:]:
-        is_better = other < _OBJECT_MOTION_GAIN * best
+        is_better = other < _OBJECT_MOTION_GAIN * best - _OBJECT_MOTION_MARGIN
         flow = cv2.copyTo(other_flow, is_better.astype(np.uint8), flow)  # type: ignore[assignment]
         best = np.where(is_better, other, best)
 

@@ -16,7 +16,7 @@ class FitConfig:
     max_error: float = ranged(30.0, 1e-6, 1e6)
     """Refuse a fit whose RMSE on held-out colours, on the scale of 0 to 255, is above this."""
     steps: int = ranged(0, 0, 10**9)
-    """Training steps. 0 takes the estimator's own number: 4000 for timing, and 900 for cnn."""
+    """Training steps. 0 takes the estimator's own number: 3600 for timing, and 900 for cnn."""
     depth: int = ranged(8, 0, 64)
     """The separable layers in the middle of the cnn estimator."""
     seed: int = ranged(0, 0, 2**32 - 1)

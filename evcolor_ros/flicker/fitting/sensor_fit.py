@@ -29,9 +29,10 @@ Residuals = Callable[[RigModel, int], NDArray[np.float64]]
 _START_THRESHOLDS = (0.1, 0.14, 0.2, 0.3, 0.42)
 _START_DYNAMICS = ({"speed": 400.0}, {"speed": 1500.0}, {"speed": 6000.0}, FAST_PIXELS)
 _GROUPS = 192
+_SHORT_PATTERN_STEPS = 8  # A longer pattern says more about each colour, and is slower to simulate.
 _REAL_MEMBERS = 32
 _SIMULATED_MEMBERS = 4
-_ROUNDS = 10
+_ROUNDS = 9
 _TRIAL_PAIRS = UNKNOWNS + 1
 _INDEPENDENT_RESIDUALS = 6000  # The model's errors are shared between residuals, which count as only this many.
 _MIN_SCALES = np.array([0.3] * TIME_BINS + [0.1, 0.1, 0.5, 0.5, 0.2])  # For each value of `_summary`.
@@ -45,7 +46,8 @@ _MIN_SPREADS = np.maximum(0.3 * 0.72 ** np.arange(_ROUNDS), 0.03)
 
 def fit_rig_model(scene: LabelledScene, rig: Rig, random: Generator, progress: ProgressCallback) -> RigModel:
     values = features_of(scene.cycles[-1], rig.size, rig.readout_rate).values
-    pixels = same_colour_groups(scene, _GROUPS, _REAL_MEMBERS, random)
+    groups = _GROUPS if len(rig.pattern) <= _SHORT_PATTERN_STEPS else _GROUPS // 2
+    pixels = same_colour_groups(scene, groups, _REAL_MEMBERS, random)
     colours = scene.colours.reshape(-1, 3)[pixels[:, :_SIMULATED_MEMBERS]]
     real = values.reshape(-1, *values.shape[2:])[pixels]
 
@@ -69,7 +71,7 @@ def _starting_points(typical: RigModel) -> list[RigModel]:
 
 def _residual_function(colours: Floats, real: Floats, random: Generator) -> Residuals:
     """`colours` and the `real` features come in groups of one colour: (groups, members, ...)."""
-    layout = ShuffledLayout(_GROUPS, _SIMULATED_MEMBERS, random)
+    layout = ShuffledLayout(len(colours), _SIMULATED_MEMBERS, random)
     target = _summary(real)
     scale = np.sqrt(target.var(0).mean(0) + _MIN_SCALES**2)
 

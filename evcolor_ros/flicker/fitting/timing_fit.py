@@ -32,16 +32,16 @@ from evcolor_ros.flicker.fitting.train import ColourTrainer, Groups, Whitening, 
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
 
-_DEFAULT_STEPS = 4000
+_DEFAULT_STEPS = 3600
 # How the training steps are shared out. The condition estimator's come on top.
 _FIRST_PASS_SHARE = 0.2
 _SECOND_PASS_SHARE = 0.5
 _WIDE_AMBIENT_SHARE = 0.15
 _MOVING_SHARE = 0.15
-_CONDITION_SHARE = 0.275
+_CONDITION_SHARE = 0.29
 
-# Simulated scenes, for a pattern of four steps. A longer one gets fewer, by the square root.
-_STILL_SCENES = 650
+# Simulated scenes, for a pattern of four steps. A longer one gets fewer.
+_STILL_SCENES = 600
 _MOVING_SCENES = 90
 _MIN_SCENES = 16
 _RIG_MODEL_ERROR = 0.04  # In standard deviations. Each simulated scene has a slightly different rig.
@@ -141,7 +141,7 @@ class TimingFit(EstimatorFit):
 
     def _scenes(self, usual_count: int) -> int:
         effort = min(self._total_steps / _DEFAULT_STEPS, 1)
-        return max(round(usual_count * effort * (4 / len(self._rig.pattern)) ** 0.5), _MIN_SCENES)
+        return max(round(usual_count * effort * (4 / len(self._rig.pattern)) ** 0.7), _MIN_SCENES)
 
 
 def _with_stand_ins(real: Groups, simulated: Groups) -> Groups:
