@@ -21,10 +21,10 @@ from std_srvs.srv import Trigger
 
 from evcolor_ros.codecs.camera_info import encode_camera_info
 from evcolor_ros.codecs.encoder import StreamEncoder
-from evcolor_ros.codecs.messages import IMAGE, Message, peek_stamp
+from evcolor_ros.codecs.messages import Message, peek_stamp
 from evcolor_ros.codecs.topic_names import EVENTS, INFO
 from evcolor_ros.core.errors import InputError
-from evcolor_ros.core.stream import Item
+from evcolor_ros.core.stream import Frame, Item
 from evcolor_ros.core.units import SECOND
 from evcolor_ros.nodes.common.node import OK, WARN, EvcolorNode, Status, message_class
 from evcolor_ros.nodes.common.playback import Pacer, choose_other_topics, end_to_end, in_batches, in_time_order
@@ -46,25 +46,28 @@ class _Camera:
 
     def __init__(self, recording: Recording, prefix: str, settings: PlayerSettings, event_format: Any) -> None:
         self.recording = recording
-        self.prefix = prefix
         self.events_topic = posixpath.join(prefix, EVENTS)
         self.dropped_frames = 0
         self._make_encoder = partial(
             StreamEncoder, recording.size, event_format, recording.reader.intrinsics, settings.other_camera
         )
-        frame_size = None
+        self._frame_size = None
         if settings.needs_frames or not recording.reader.why_no_frames:
-            frame_size = recording.first_frame(registered=not settings.own_frames_only).size
-        types = camera_topics(self._make_encoder(), frame_size)
+            self._frame_size = recording.first_frame(registered=not settings.own_frames_only).size
+        types = camera_topics(self._make_encoder(), self._frame_size)
         self._names = {topic: posixpath.join(prefix, topic) for topic in types}
         self.types = {self._names[topic]: msgtype for topic, msgtype in types.items()}
 
     def messages(self, items: Iterable[Item]) -> Iterator[Message]:
-        for message in self._make_encoder().encode(items):
-            if message.topic in self._names:
-                yield message._replace(topic=self._names[message.topic])
-            elif message.msgtype == IMAGE:  # Its size is not the camera's, so the encoder takes it for another's.
+        for message in self._make_encoder().encode(self._without_stray_frames(items)):
+            yield message._replace(topic=self._names[message.topic])
+
+    def _without_stray_frames(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            if isinstance(item, Frame) and item.size != self._frame_size:
                 self.dropped_frames += 1
+            else:
+                yield item
 
     def announce_size(self, outputs: Outputs) -> None:
         info = encode_camera_info(self.recording.size, 0, "camera", self.recording.reader.intrinsics)
