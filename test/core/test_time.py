@@ -1,10 +1,12 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.streams import EPOCH, MS, SECOND, events_at
 
-from evcolor_ros import Events, Frame, InputError, Progress, Reset
+from evcolor_ros import Events, Frame, InputError, Progress, Reset, Trigger
 from evcolor_ros.core.time.clock_sync import ClockSync
 from evcolor_ros.core.time.jump_detector import JumpDetector
 from evcolor_ros.core.time.reorder import Windows, in_stamp_order
@@ -120,6 +122,21 @@ def test_stamp_order_holds_however_far_apart_the_frames_were_stored(lag_ms):
         reached = item.t if isinstance(item, Progress) else reached
     assert times_ms(items) == list(range(1, 6001))
     assert sum(isinstance(item, Frame) for item in items) == 86
+
+
+def test_a_trigger_stamped_zero_does_not_stall_a_stream_stamped_today(caplog):
+    items = marked(Trigger(0, True), events_at([EPOCH, EPOCH + MS]), Trigger(EPOCH + MS, True))
+    ordered = list(islice(in_stamp_order(items), 100))
+    assert len(ordered) < 100
+    assert [item.t for item in ordered if isinstance(item, Trigger)] == [EPOCH + MS]
+    assert "1 trigger" in caplog.text
+
+
+@pytest.mark.parametrize("new_ms", [1000, 900_000])
+def test_triggers_around_a_jump_stay_on_their_side_of_it(new_ms):
+    last, first = Trigger(50_005 * MS, True), Trigger(new_ms * MS, False)
+    items = marked(packet(50_000, 50_001), last, first, packet(new_ms + 1, new_ms + 2), packet(new_ms + 3, new_ms + 4))
+    assert [item for item in in_stamp_order(items) if isinstance(item, Trigger | Reset)] == [last, Reset(), first]
 
 
 def test_windows_hold_each_event_once_and_include_empty_ones():

@@ -2,12 +2,14 @@
 
 import heapq
 import itertools
+import logging
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset, Trigger, bytes_of
+from evcolor_ros.core.time.jump_detector import MAX_GAP
 from evcolor_ros.core.time.schedule import Ticks
 from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 
@@ -21,6 +23,8 @@ _BURST_BYTES = 12_000_000
 _BURST_ITEMS = 200
 
 SomeItem = TypeVar("SomeItem", bound=Item)
+
+_log = logging.getLogger(__name__)
 
 
 class StampQueue:
@@ -57,19 +61,28 @@ def in_stamp_order(items: Iterable[Item]) -> Iterator[Item]:
         if isinstance(item, Reset):
             merger.mark_events_complete()
             yield from merger.release(max_lag=0)
+            yield from merger.late_triggers(within=MAX_GAP)
             yield item
+            # A jump is known only after the first items beyond it, so the other triggers may be of the new clock.
+            unplaced = [*merger.stray_triggers, *merger.late_triggers()]
             merger = _Merger()
+            for trigger in unplaced:
+                merger.put(trigger)
         else:
             merger.put(item)
             yield from merger.release(MAX_STORAGE_LAG)
     yield from merger.release(max_lag=0)
     yield from merger.late_triggers()
+    if merger.stray_triggers:
+        _log.warning("Dropped %d trigger(s) whose stamps fit nowhere in the recording.", len(merger.stray_triggers))
 
 
 class _Merger:
     """Merges a stream that has no Reset in it."""
 
     def __init__(self) -> None:
+        self.stray_triggers: list[Trigger] = []
+        """Those that were held back for being stamped long before the stream."""
         self._events = StampQueue()
         self._frames_and_triggers = StampQueue()
         self._reached: dict[type, Nanoseconds] = {}  # The latest stamp of a Frame, and of a Progress.
@@ -78,7 +91,7 @@ class _Merger:
         self._last_event_t: Nanoseconds | None = None
 
     def put(self, item: Events | Frame | Trigger | Progress) -> None:
-        if not self._has_released:
+        if not self._has_released and not isinstance(item, Trigger):
             first_t = int(np.min(item.t, initial=_END_OF_TIME))
             self._released_until = min(self._released_until, first_t - 1)
         if isinstance(item, Events):
@@ -104,13 +117,17 @@ class _Merger:
             until = max(until, min(self._reached.values()))
         for item in self._frames_and_triggers.take(until):
             assert not isinstance(item, Events)
+            if isinstance(item, Trigger) and item.t < self._released_until - MAX_GAP:
+                self.stray_triggers.append(item)
+                continue
             yield from self._release_events(item.t - 1)
             yield item
         yield from self._release_events(until)
 
-    def late_triggers(self) -> Iterator[Item]:
-        """Those after the last event and frame."""
-        yield from self._frames_and_triggers.take(_END_OF_TIME)
+    def late_triggers(self, within: Nanoseconds = _END_OF_TIME) -> Iterator[Trigger]:
+        """Remove and yield those that follow the last event and frame by at most `within`."""
+        waiting = self._frames_and_triggers.take(self._released_until + within)
+        return (item for item in waiting if isinstance(item, Trigger))
 
     def _release_events(self, until: Nanoseconds) -> Iterator[Item]:
         while self._released_until < until:
