@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.settings import ranged, require_ranges
@@ -33,6 +33,10 @@ class ReaderConfig:
 
     def __post_init__(self) -> None:
         require_ranges(self)
+        require(
+            self.time_unit in (None, *get_args(TimeUnit)),
+            f"There is no time_unit {self.time_unit!r}. Use s, ms, us or ns.",
+        )
         require(self.frames or not self.frame_times, "frame_times needs frames: name the pictures or the video too.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.streams import EPOCH, MS, SECOND, Drive, random_events, rows
 
-from evcolor_ros import Reset, open_recording
+from evcolor_ros import Frame, InputError, Reset, open_recording
 
 PICTURES = np.random.default_rng(0).integers(256, size=(2, 260, 346), dtype=np.uint8)
 
@@ -82,3 +82,30 @@ def test_pictures_are_taken_in_numeric_order(drive, tmp_path, evcolor):
         [f.image for f in Drive.of(open_recording(tmp_path)).frames], [f.image for f in drive.frames[:3]]
     )
     assert "simulated" in json.loads(evcolor("info", tmp_path, "--json"))["format"]
+
+
+def pictures_named_by_seconds(folder, prefix=""):
+    """As Python prints the times: 0.0, 0.05, 0.1 and so on. Each picture's level is its number."""
+    folder.mkdir()
+    for number in range(40):
+        cv2.imwrite(str(folder / f"{prefix}{number / 20}.png"), np.full((48, 64), number, np.uint8))
+    return folder
+
+
+@pytest.mark.parametrize("prefix", ["", "frame_"])
+def test_pictures_named_by_times_of_uneven_length_come_in_order_of_time(tmp_path, prefix):
+    pictures_named_by_seconds(tmp_path / "images", prefix)
+    events = random_events(20_000, size=(64, 48), start=0, span_us=2_000_000)
+    np.savetxt(tmp_path / "events.txt", np.c_[events.t / SECOND, events.x, events.y, events.polarity], "%f %d %d %d")
+    frames = [(item.t, item.image[0, 0]) for item in open_recording(tmp_path) if isinstance(item, Frame)]
+    assert frames == [(number * 50 * MS, number) for number in range(40)]
+
+
+def test_footage_named_by_decimal_numbers_is_taken_in_their_order(tmp_path):
+    recording = open_recording(pictures_named_by_seconds(tmp_path / "footage"))
+    assert [frame.image[0, 0] for frame in recording.reader.frames_only()] == list(range(40))
+
+
+def test_an_unknown_time_unit_is_refused_by_name():
+    with pytest.raises(InputError, match="time_unit 'sec'"):
+        open_recording("sim", time_unit="sec")

@@ -17,6 +17,8 @@ File = Path | zipfile.Path
 SomeFile = TypeVar("SomeFile", bound=File)
 
 _MAX_HEADER_LINE_BYTES = 100_000
+_DECIMAL_NAME = re.compile(r"(?P<whole>\d+)(\.(?P<fraction>\d+))?(?P<suffix>\.\w+)")
+_KEY_DIGITS = 20  # More than nanoseconds since 1970 have.
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -61,4 +63,10 @@ def read_header(file: IO[bytes], marker: bytes, last_lines: tuple[str, ...]) -> 
 
 
 def _numeric_order(file: File) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name)
+    """A key that pads every number to one length. A name that is a decimal number sorts as one: 0.15 before 0.2."""
+    name = file.name
+    decimal = _DECIMAL_NAME.fullmatch(name)
+    if decimal:
+        fraction = (decimal["fraction"] or "").ljust(_KEY_DIGITS, "0")
+        name = f"{decimal['whole']}.{fraction}{decimal['suffix']}"
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(_KEY_DIGITS), name)

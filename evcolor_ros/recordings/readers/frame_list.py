@@ -126,7 +126,10 @@ def _picture_folder(folder: File) -> File:
 
 def _named_by_time(pictures: Sequence[File]) -> FrameList | None:
     times = times_in_names(pictures)
-    return None if times is None else FrameList(times, picture_source(pictures))
+    if times is None:
+        return None
+    order = np.argsort(times, kind="stable")  # By name, frame_0.2 would come before frame_0.15.
+    return FrameList(times[order], picture_source([pictures[index] for index in order]))
 
 
 def _timed(images: ImageSource, time_list: TimeList) -> FrameList:
