@@ -19,7 +19,7 @@ from evcolor_ros.flicker.settings import Readout
 from evcolor_ros.nodes.common.flicker_settings import ControllerSettings
 from evcolor_ros.nodes.common.latched import LIGHT_STATE, READOUT_LOAD, LatchedPublisher, LatchedSubscriber
 from evcolor_ros.nodes.common.node import ERROR, OK, WARN, EvcolorNode, Status
-from evcolor_ros.nodes.common.services import serve
+from evcolor_ros.nodes.common.services import Job, serve_in_order
 
 _ASSUMED_SIZE = (346, 260)  # Until camera_info comes: the DAVIS346, whose readout is the slowest for its pixels.
 _COMMAND_TIMEOUT_S = 10.0
@@ -47,9 +47,10 @@ class FlickerControllerNode(EvcolorNode):
 
         self.create_subscription(CameraInfo, self._settings.camera_info, self._note_size, qos_profile_sensor_data)
         self._load = LatchedSubscriber(self, READOUT_LOAD, on_message=self._adapt_pattern)
-        serve(self, "light/start", self._start)
-        serve(self, "light/stop", self._stop)
-        serve(self, "light/hold", self._hold)
+        # Each command is given as its call arrives, so that a stop is never overtaken by an earlier start.
+        serve_in_order(self, "light/start", self._start)
+        serve_in_order(self, "light/stop", self._stop)
+        serve_in_order(self, "light/hold", self._hold)
         self.work(lambda: self._controller.run(stop))
 
     def status(self) -> Status:
@@ -64,22 +65,37 @@ class FlickerControllerNode(EvcolorNode):
         loads = self._loads_under(light.pattern)
         return Status(OK, f"Playing {light.pattern.name}.", {"load": f"{max(loads):.2f}"} if loads else {})
 
-    def _start(self) -> str:
+    def _start(self) -> Job:
         pattern = self._controller.status.pattern or self._next_pattern()
         duration = self._settings.duration
         started = self._controller.start(pattern, duration or math.inf)
-        self._wait_for(started, FIRST_CONNECTION_S + _COMMAND_TIMEOUT_S)
-        return f"Playing {pattern.name} for {duration:g} s." if duration else f"Playing {pattern.name} until stopped."
 
-    def _stop(self) -> str:
-        self._wait_for(self._controller.stop())
-        if self._controller.status.state is LightState.DISCONNECTED:
-            return "The light is not connected. It will be dark when it is."
-        return "The light is dark."
+        def reply() -> str:
+            self._wait_for(started, FIRST_CONNECTION_S + _COMMAND_TIMEOUT_S)
+            how_long = f"for {duration:g} s" if duration else "until stopped"
+            return f"Playing {pattern.name} {how_long}."
 
-    def _hold(self) -> str:
-        self._wait_for(self._controller.hold())
-        return f"Steady white for {HOLD_S:g} s, for a photo."
+        return reply
+
+    def _stop(self) -> Job:
+        stopped = self._controller.stop()
+
+        def reply() -> str:
+            self._wait_for(stopped)
+            if self._controller.status.state is LightState.DISCONNECTED:
+                return "The light is not connected. It will be dark when it is."
+            return "The light is dark."
+
+        return reply
+
+    def _hold(self) -> Job:
+        held = self._controller.hold()
+
+        def reply() -> str:
+            self._wait_for(held)
+            return f"Steady white for {HOLD_S:g} s, for a photo."
+
+        return reply
 
     def _wait_for(self, command: Future[None], timeout_s: float = _COMMAND_TIMEOUT_S) -> None:
         try:

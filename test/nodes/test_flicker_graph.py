@@ -1,6 +1,7 @@
 """The flicker graph as real processes. The controller's serial bytes light the simulated scene."""
 
 import re
+import threading
 
 import cv2
 import pytest
@@ -8,6 +9,7 @@ from support.flicker_bench import patches, rmse
 
 from evcolor_ros import open_recording
 from evcolor_ros.flicker.rig import SATURATED, Rig
+from evcolor_ros.simulation.fake_firmware import FakeFirmware
 
 pytest.importorskip("rclpy")
 
@@ -94,6 +96,26 @@ def test_an_early_calibration_waits_for_the_measured_pattern_and_ctrl_c_abandons
     assert graph.interrupt() == 0
     assert not calibration.exists()
     assert not re.search("ERROR|Traceback|terminate called", graph.output), graph.output
+
+
+def test_a_stop_cancels_every_start_that_waits_for_the_light(ros, tmp_path):
+    port = tmp_path / "light"
+    ros.run("flicker_controller", port=port)
+    client = ros.node.create_client(Trigger, "/evcolor/light/start")
+    ros.until(lambda: client.service_is_ready() and ros.says("flicker_controller"))
+    starts = [client.call_async(Trigger.Request()) for _ in range(2)]  # As from an impatient user.
+    ros.pause(1)
+    assert ros.call("/evcolor/light/stop")[0]
+
+    firmware = FakeFirmware()
+    unplugged = threading.Event()
+    ros.callback(unplugged.set)
+    threading.Thread(target=firmware.serve, args=(unplugged,), daemon=True).start()
+    port.symlink_to(firmware.port)
+    ros.until(lambda: all(start.done() for start in starts))
+    assert [start.result().success for start in starts] == [False, False]
+    ros.until(lambda: "The light is dark" in ros.says("flicker_controller"))
+    assert firmware.next_step() is None
 
 
 def test_a_real_light_needs_its_port_named(refusal):
