@@ -88,6 +88,9 @@ def test_commands_and_the_graphs_own_topics_are_not_replayed():
         "/cmd_vel": "geometry_msgs/msg/TwistStamped",
         "/base/drive": "geometry_msgs/msg/Twist",
         "/goal_pose": "geometry_msgs/msg/PoseStamped",
+        "/servo_node/delta_twist_cmds": "geometry_msgs/msg/TwistStamped",
+        "/arm/jointSetpoints": "sensor_msgs/msg/JointState",
+        "/evcolor/restored": "std_msgs/msg/Header",
         "/clock": "rosgraph_msgs/msg/Clock",
         "/evcolor/rgb": "sensor_msgs/msg/Image",
     }

@@ -20,9 +20,9 @@ _BATCH_DURATION = 100 * MILLISECOND
 _BATCH_BYTES = 8_000_000
 
 _LIVE_TOPICS = "/clock", "/diagnostics", "/parameter_events", "/rosout"
-_OWN_OUTPUTS = "rgb", "camera_info", "preview", "confidence", "keyframe_needed", "event_view", "event_frames"
+_OWN_OUTPUTS = "rgb|camera_info|preview|confidence|restored|keyframe_needed|event_view|event_frames"
 _COMMAND_TYPES = re.compile(r"geometry_msgs/msg/(Twist|Accel|Wrench)$|sensor_msgs/msg/Joy$|trajectory_msgs/")
-_COMMAND_WORDS = {"cmd", "command", "commands", "goal", "setpoint", "initialpose"}
+_COMMAND_NAMES = re.compile("cmd|command|goal|setpoint|initialpose", re.IGNORECASE)
 
 
 class Pacer:
@@ -101,11 +101,11 @@ def choose_other_topics(types: Mapping[str, str], prefix: str, node_namespace: s
 
     Absolute names are put under `prefix`. Relative names are left to ROS, which puts them in `node_namespace`.
     """
-    own_outputs = re.compile(rf"{re.escape(node_namespace.rstrip('/'))}/(left/|right/)?({'|'.join(_OWN_OUTPUTS)})(/|$)")
+    own_outputs = re.compile(rf"{re.escape(node_namespace.rstrip('/'))}/(left/|right/)?({_OWN_OUTPUTS})(/|$)")
     chosen = OtherTopics({}, [])
     for topic, msgtype in types.items():
         name = prefix.rstrip("/") + topic if topic.startswith("/") else topic
-        if _COMMAND_TYPES.match(msgtype) or _COMMAND_WORDS & set(re.split("[/_]", topic)):
+        if _COMMAND_TYPES.match(msgtype) or _COMMAND_NAMES.search(topic):
             chosen.left_out.append(f"{topic} (it may be a command to a robot)")
         elif topic in _LIVE_TOPICS or own_outputs.match(name):
             chosen.left_out.append(f"{topic} (the graph publishes it)")
