@@ -1,7 +1,7 @@
 """The settings of a training run. Importing this does not import torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,13 @@ _MAX_ROUND_PIXELS = 4096 * 128**2
 _MAX_BATCH_PIXELS = 128 * 128**2
 _MAX_SCALING_ROUNDS = 400
 """For the flicker and restoration presets the rounds scale the amount of data, which is held in memory."""
+_VALIDATE_ON_EVERY = 5
+_SETTINGS_IN_USE = {
+    "flicker": ("videos", "rounds", "seed"),
+    "restoration": ("videos", "rounds", "seed"),
+    "flicker-cnn": ("recordings", "rounds", "episodes", "passes", "batch", "seed"),
+}
+"""These presets have training loops of their own, which take no other settings."""
 
 Span = tuple[float, float]
 Parts = tuple[tuple[Path, Span], ...]
@@ -76,13 +83,27 @@ class TrainConfig:
             self.recordings or self.preset not in ("paper", "flicker-cnn"), f"{self.preset} learns from --recordings."
         )
         require(not set(self.recordings) & set(self.validation), "A recording cannot serve for validation as well.")
+        self._refuse_unused_settings()
+
+    def _refuse_unused_settings(self) -> None:
+        in_use = _SETTINGS_IN_USE.get(self.preset)
+        if in_use is None:
+            return
+        for setting in fields(self):
+            is_given = setting.name != "preset" and getattr(self, setting.name) != setting.default
+            require(
+                setting.name in in_use or not is_given,
+                f"The {self.preset} preset has no use for {setting.name}. It takes {', '.join(in_use)}.",
+            )
 
     def split(self) -> tuple[Parts, Parts]:
         """What to learn from, and what to score. Neighbouring frames are too alike to split them at random."""
-        held_out = self.validation or self.recordings[4::5]
-        if held_out or not self.holdout:
-            training = tuple((path, self.span) for path in self.recordings if path not in held_out)
-            return training, tuple((path, (0.0, 1.0)) for path in held_out)
+        parts = tuple((path, self.span) for path in self.recordings)
+        if self.validation or not self.holdout:
+            return parts, tuple((path, (0.0, 1.0)) for path in self.validation)
+        held_out = parts[_VALIDATE_ON_EVERY - 1 :: _VALIDATE_ON_EVERY]
+        if held_out:
+            return tuple(part for part in parts if part not in held_out), held_out
         start, end = self.span
         cut = end - self.holdout * (end - start)
         training = tuple((path, (start, cut)) for path in self.recordings)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -97,3 +98,11 @@ def test_the_held_out_frames_are_the_last_and_none_is_learned_from(drive, drive_
     assert (len(learned_times), len(held_times)) == (25, 6)
     assert max(learned_times) < min(held_times)
     assert gather_split(replace(config, holdout=0), ReaderConfig(), min_frames=2)[1] == []
+
+
+def test_holding_out_whole_recordings_obeys_span_and_a_holdout_of_zero():
+    config = TrainConfig(recordings=tuple(Path(name) for name in "abcde"), span=(0.0, 0.8))
+    learned, held_out = config.split()
+    assert (len(learned), held_out) == (4, ((Path("e"), (0.0, 0.8)),))
+    learned, held_out = replace(config, holdout=0).split()
+    assert (len(learned), held_out) == (5, ())

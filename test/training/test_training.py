@@ -112,6 +112,11 @@ def test_a_run_past_the_limits_is_refused(refusal, tmp_path, arguments):
     assert re.search(r"out of range|or less|at most", refusal("train", *arguments, "--out", tmp_path / "weights"))
 
 
+def test_a_setting_that_the_preset_would_ignore_is_refused():
+    with pytest.raises(InputError, match="restoration preset has no use for init"):
+        TrainConfig("restoration", init="shipped")
+
+
 @pytest.mark.parametrize(
     ("notes", "cause"),
     [
