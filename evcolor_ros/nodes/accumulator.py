@@ -8,7 +8,6 @@ import numpy as np
 from evcolor_ros.codecs.event_frame import encode_counts
 from evcolor_ros.codecs.image import encode_image
 from evcolor_ros.codecs.messages import IMAGE
-from evcolor_ros.core.accumulation import count_events, draw_counts
 from evcolor_ros.core.stream import Events, Frame, Item, Progress, Reset
 from evcolor_ros.core.time.reorder import Windows
 from evcolor_ros.core.units import Nanoseconds
@@ -52,6 +51,9 @@ class AccumulatorNode(EvcolorNode):
                     self._publish(prefix, events, end)
 
     def _publish(self, prefix: str, events: Events, end: Nanoseconds) -> None:
+        # Most runs never get here, and loading Numba would slow the start of the whole graph.
+        from evcolor_ros.core.accumulation import count_events, draw_counts
+
         start = time.monotonic()
         width, height = self._subscriber.size
         counts = np.zeros((height, width, 2), np.int32)
