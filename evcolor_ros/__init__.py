@@ -22,7 +22,7 @@ __all__ = [
     "open_recording",
 ]
 
-_HOMES = {
+_MODULE_BY_NAME = {
     "Reconstructor": "flicker.reconstructor",
     "InputError": "core.errors",
     "Synthesizer": "synthesis.synthesizer",
@@ -34,4 +34,5 @@ def __getattr__(name: str) -> Any:
     """Load each name on first use: importing torch takes over a second."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'core.stream')}"), name)
+    module = _MODULE_BY_NAME.get(name, "core.stream")
+    return getattr(import_module(f"{__name__}.{module}"), name)

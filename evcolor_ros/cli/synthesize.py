@@ -55,7 +55,7 @@ def _synthesize_one(
 ) -> str:
     from evcolor_ros.cli.progress import with_progress
     from evcolor_ros.core.time.reorder import in_bursts
-    from evcolor_ros.recordings.readers.times import read_times
+    from evcolor_ros.recordings.readers.time_lists import read_times
     from evcolor_ros.recordings.recording import open_recording
     from evcolor_ros.recordings.writers.frames import open_frames
 

@@ -35,6 +35,8 @@ def event_decoder(msgtype: str) -> Callable[[bytes, bool], Packet]:
 
 
 class StreamDecoder:
+    """Give `decode` each message of the topics that it `wants`, in the order of arrival."""
+
     def __init__(self, topics: Topics, event_type: str, ros1: bool = False, bit_depth: int | None = None) -> None:
         self.topics = topics
         self.size: tuple[int, int] | None = None
@@ -52,7 +54,7 @@ class StreamDecoder:
 
     @property
     def lost_packets(self) -> int:
-        """Only an EventPacket is numbered."""
+        """How many event packets are missing. Always 0 unless they are EventPackets, which are numbered."""
         return self._event_decoder.lost if isinstance(self._event_decoder, EventPacketDecoder) else 0
 
     def wants(self, topic: str, msgtype: str) -> bool:

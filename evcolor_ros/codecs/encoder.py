@@ -39,7 +39,7 @@ def picture_messages(frame: Frame, topic: str) -> Iterator[Message]:
 
 
 class StreamEncoder:
-    """Frames go beside the events, unless `other_camera` is set or their size shows them to be another camera's."""
+    """Frames go to OWN_FRAMES, or to OTHER_FRAMES if `other_camera` is set or their size is not the sensor's."""
 
     def __init__(
         self,

@@ -47,23 +47,23 @@ def descriptions(kind: type) -> dict[str, str]:
 def build_settings(kind: type[Settings], values: Mapping[str, object]) -> Settings:
     """A float takes 20 or "20", a tuple takes a list or "a,b", and an optional field takes "" for nothing."""
     types = get_type_hints(kind)
-    fitted = {}
+    converted = {}
     for name, value in values.items():
         require(name in types, f"There is no setting {name!r}. Choose from {', '.join(types)}.")
         try:
-            fitted[name] = _fit(value, types[name])
+            converted[name] = _convert(value, types[name])
         except (ValueError, KeyError) as error:
             raise InputError(f"{name} cannot be {value!r}: it takes {accepted_values(types[name])}.") from error
-    return kind(**fitted)
+    return kind(**converted)
 
 
-def _fit(value: Any, kind: Any) -> object:
+def _convert(value: Any, kind: Any) -> object:
     options = get_args(kind)
     if NoneType in options:
-        return None if value in ("", None) else _fit(value, options[0])
+        return None if value in ("", None) else _convert(value, options[0])
     if get_origin(kind) is tuple:
         parts = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
-        return tuple(_fit(str(part).strip(), options[0]) for part in parts if str(part).strip())
+        return tuple(_convert(str(part).strip(), options[0]) for part in parts if str(part).strip())
     text = str(value)
     if get_origin(kind) is Literal:
         return options[options.index(text)]

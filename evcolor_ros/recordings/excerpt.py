@@ -42,7 +42,7 @@ class Excerpt:
                 continue
 
             first, last = _first_and_last_stamp(item)
-            if after_reset and not 0 <= first - latest <= MAX_PAUSE:
+            if after_reset and not 0 <= first - latest <= MAX_PAUSE:  # Move the limits onto the new clock.
                 start += first - latest
                 end += first - latest
             after_reset = False

@@ -18,7 +18,7 @@ from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.settings import ReaderOptions, TimeUnit
 from evcolor_ros.simulation.settings import SimConfig
 
-_FRAMES_TO_AGREE = 3  # The very first frame may be a stray of another size.
+_FRAMES_TO_COMPARE = 3  # The very first frame may be a stray of another size.
 _MAX_LOOP_BYTES = 200_000_000  # A recording that decodes to less than this is looped from memory.
 
 
@@ -52,7 +52,7 @@ def open_recording(
         other_camera=other_camera,
     )
     name = str(path)
-    with _with_file_name(name):
+    with _errors_naming(name):
         reader = open_reader(Path(path).expanduser(), options, simulation)
         require_size(*reader.size)
         excerpt = None
@@ -86,7 +86,7 @@ class Recording:
         return min(remaining, self._excerpt.duration or remaining)
 
     def __iter__(self) -> Iterator[Item]:
-        with _with_file_name(self.name):
+        with _errors_naming(self.name):
             if self._excerpt is None:
                 yield from _in_order(_require_events(self.reader))
             else:
@@ -98,7 +98,7 @@ class Recording:
         if self._excerpt is not None:
             yield from self
             return
-        with _with_file_name(self.name):
+        with _errors_naming(self.name):
             yield from _require_events(self.reader)
 
     def loop(self) -> Iterator[Iterable[Item]]:
@@ -119,8 +119,8 @@ class Recording:
         yield from repeat(kept or self)
 
     def part(self, span: tuple[float, float], with_events: bool = True) -> Iterator[Item]:
-        """The items between two shares of the recording's length, which is counted in frames."""
-        with _with_file_name(self.name):
+        """The items in a `span` of the recording: (0, 0.5) is the first half of its frames, with their events."""
+        with _errors_naming(self.name):
             first_frame = 0
             end_frame = math.inf
             if span != (0, 1):
@@ -138,12 +138,15 @@ class Recording:
                     yield item
 
     def first_frame(self, registered: bool) -> Frame:
-        """The first of the usual size. Fails if there is none, or it is another camera's and not `registered`."""
-        with _with_file_name(self.name):
+        """The first frame, passing over a stray of another size.
+
+        Fails if there is none, or if its size is not the event sensor's and the cameras are not `registered`.
+        """
+        with _errors_naming(self.name):
             if self.reader.why_no_frames is not None:
                 raise InputError(self.reader.why_no_frames)
             frames = (item for item in self.reader.frames_only() if isinstance(item, Frame))
-            first_frames = list(islice(frames, _FRAMES_TO_AGREE))
+            first_frames = list(islice(frames, _FRAMES_TO_COMPARE))
             require(first_frames, "there are no frames in it")
             sizes = [frame.size for frame in first_frames]
             frame = max(first_frames, key=lambda frame: sizes.count(frame.size))
@@ -153,7 +156,7 @@ class Recording:
 
     def right_camera(self) -> "Recording | None":
         """The second camera of a stereo recording, over the same stretch of time."""
-        with _with_file_name(self.name):
+        with _errors_naming(self.name):
             reader = self.reader.right_camera
         return None if reader is None else Recording(self.name, reader, self._excerpt)
 
@@ -172,7 +175,7 @@ class Recording:
         topics = self.other_topics(stereo)
         if not topics:
             return
-        with _with_file_name(self.name):
+        with _errors_naming(self.name):
             if self._excerpt is None:
                 yield from self.reader.other_messages(topics)
             else:
@@ -208,7 +211,7 @@ def _require_events(items: Iterable[Item]) -> Iterator[Item]:
 
 
 @contextmanager
-def _with_file_name(name: str) -> Iterator[None]:
+def _errors_naming(name: str) -> Iterator[None]:
     """Turn whatever goes wrong in a reader into one line that names the recording."""
     try:
         yield

@@ -8,7 +8,7 @@ from support.streams import EPOCH, MS, Drive, random_events, rows
 from evcolor_ros import InputError, open_recording
 from evcolor_ros.recordings.readers.text_numbers import parse_rows
 from evcolor_ros.recordings.readers.text_table import is_number
-from evcolor_ros.recordings.readers.times import read_times
+from evcolor_ros.recordings.readers.time_lists import read_times
 
 EVENTS = random_events(2000, size=(240, 180), start=3 * MS)
 STYLES = {

@@ -49,7 +49,7 @@ def load_lens(path: Path, size: tuple[int, int]) -> Intrinsics:
 
 def distort(points: Points, lens: Intrinsics) -> Points:
     """Where the lens puts what an ideal pinhole would show at these pixels."""
-    if _is_pinhole(lens):
+    if _has_no_distortion(lens):
         return points
     matrix, coefficients = _opencv_model(lens)
     normalised = (points.reshape(-1, 1, 2) - matrix[:2, 2]) / matrix.diagonal()[:2]
@@ -66,7 +66,7 @@ def distort(points: Points, lens: Intrinsics) -> Points:
 
 def undistort(points: Points, lens: Intrinsics) -> Points:
     """The inverse of `distort`."""
-    if _is_pinhole(lens):
+    if _has_no_distortion(lens):
         return points
     matrix, coefficients = _opencv_model(lens)
     listed = np.ascontiguousarray(points, np.float64).reshape(-1, 1, 2)
@@ -77,7 +77,7 @@ def undistort(points: Points, lens: Intrinsics) -> Points:
     return np.asarray(ideal, float).reshape(points.shape)
 
 
-def _is_pinhole(lens: Intrinsics) -> bool:
+def _has_no_distortion(lens: Intrinsics) -> bool:
     """A fisheye distorts even with all its coefficients at zero. An uncalibrated camera is taken not to."""
     is_calibrated = lens.k[0] != 0
     distorts = any(lens.d) or lens.distortion_model in _FISHEYE_MODELS

@@ -1,6 +1,6 @@
 """Stamps that count from a sensor's own start, mapped to the host's clock.
 
-    host time = sensor time + offset,    offset = the least recent (arrival time - sensor time)
+    host time = sensor time + offset,    offset = min(arrival time - sensor time) over the last second or two
 
 Data can arrive late but never early, so the least delay is the best estimate of the offset.
 """
@@ -23,7 +23,7 @@ _STEP_FORWARD = SECOND  # An error this large would take too long to slew away.
 
 class ClockSync:
     def __init__(self, *, monotonic: bool) -> None:
-        """If the host's clock steps back, a `monotonic` mapping follows by running slow. Any other steps back too."""
+        """If the host's clock steps back, a `monotonic` mapping follows by running slow. If not, it steps back too."""
         self._monotonic = monotonic
         self.offset = 0
         """What is added to the sensor's stamps."""

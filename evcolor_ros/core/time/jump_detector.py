@@ -82,7 +82,7 @@ class JumpDetector:
         self._frame_interval = 0
         self._frame_lag = 0  # How far the events had passed the last frame when it arrived.
         self._last_packet: Events | None = None
-        self._suspect: _Timed | None = None
+        self._suspect: _Timed | None = None  # An item far from the stream: a stray, or the start of a jump.
 
     def _feed_events(self, packet: Events) -> Iterator[Item]:
         if len(packet) == 0:
@@ -131,7 +131,7 @@ class JumpDetector:
             yield from self._place(frame)
 
     def _is_ahead(self, frame: Frame, event_t: Nanoseconds | None) -> bool:
-        """Whether `frame` comes much sooner after the events of its time than the last frame did."""
+        """Whether `frame` is much further ahead of the events, which have reached `event_t`, than the last one was."""
         return event_t is None or event_t - frame.t < self._frame_lag - MAX_DISORDER
 
     def _release_early_frame(self) -> Iterator[Item]:
@@ -203,7 +203,7 @@ class JumpDetector:
 def _are_equal(a: Events, b: Events) -> bool:
     if a.t[0] != b.t[0]:
         return False
-    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in ("t", "x", "y", "polarity"))
+    return all(map(np.array_equal, a.columns, b.columns))
 
 
 def _start_of(item: _Timed) -> Nanoseconds:

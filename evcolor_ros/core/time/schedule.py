@@ -43,7 +43,7 @@ class Ticks:
 
 
 class Times:
-    """Chosen times, each given once, in the order they were added."""
+    """Like `Ticks`, for a list of times. Each is given once, in the order in which they were added."""
 
     def __init__(self, times: Iterable[Nanoseconds] = ()) -> None:
         self.waiting = deque(times)
@@ -65,14 +65,14 @@ class Playhead:
         """The next stamp does not continue the last."""
         self._jumped = True
 
-    def after(self, stamp: Nanoseconds, period: Nanoseconds) -> Nanoseconds:
-        """For stamps that never fall unless they jump. A jump takes one `period`."""
+    def at_rising(self, stamp: Nanoseconds, period: Nanoseconds) -> Nanoseconds:
+        """The time to play `stamp` at, where any fall of the stamps is a jump. A jump takes one `period`."""
         if self._now is not None and stamp + self._shift < self._now:
             self._shift = self._now + period - stamp
         return self.at(stamp)
 
     def at(self, stamp: Nanoseconds) -> Nanoseconds:
-        """For stamps that are roughly in order, with each jump announced."""
+        """The time to play `stamp` at, where the stamps are only roughly in order and `jump` announces each jump."""
         if self._jumped and self._now is not None:
             self._shift = self._now + 1 - stamp
         self._jumped = False

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import Events, Frame, Item, Trigger
+from evcolor_ros.core.units import MICROSECOND
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.sensor_size import Size, infer_size, inivation_size
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, CounterUnwrapper, Stamps
+from evcolor_ros.recordings.readers.timestamps import CounterUnwrapper, Stamps
 
 Addresses = NDArray[np.uint32]
 
@@ -50,9 +51,19 @@ class _AddressLayout(NamedTuple):
     """An address with any of these bits is something else."""
 
 
-_DAVIS = _AddressLayout(_BitField(12, 10), _BitField(22, 9), _BitField(11, 1), 1, _FRAME_OR_IMU | _EXTERNAL_INPUT)
-_DVS128 = _AddressLayout(_BitField(1, 7), _BitField(8, 7), _BitField(0, 1), 0, 0xFFFF8000)
-_DVS640 = _AddressLayout(_BitField(1, 10), _BitField(11, 10), _BitField(0, 1), 1, 0xFFE00000)
+_DAVIS = _AddressLayout(
+    x=_BitField(12, 10),
+    y=_BitField(22, 9),
+    polarity=_BitField(11, 1),
+    on_value=1,
+    not_an_event=_FRAME_OR_IMU | _EXTERNAL_INPUT,
+)
+_DVS128 = _AddressLayout(
+    x=_BitField(1, 7), y=_BitField(8, 7), polarity=_BitField(0, 1), on_value=0, not_an_event=0xFFFF8000
+)
+_DVS640 = _AddressLayout(
+    x=_BitField(1, 10), y=_BitField(11, 10), polarity=_BitField(0, 1), on_value=1, not_an_event=0xFFE00000
+)
 _READ_KIND = _BitField(10, 2)
 _LEVEL = _BitField(0, _LEVEL_BITS)
 
@@ -69,13 +80,13 @@ class Aedat2Reader(Reader):
         chip = next((line.partition(":")[2].strip() for line in header if line.startswith("AEChip:")), "")
         self._layout = _layout_of(chip, first_block[0])
         known_size = (128, 128) if self._layout is _DVS128 else inivation_size(chip)
-        self.size = known_size or infer_size(self._unflipped(addresses, t) for addresses, t in self._blocks())
+        self.size = known_size or infer_size(self._events_as_stored(addresses, t) for addresses, t in self._blocks())
 
     def __iter__(self) -> Iterator[Item]:
         width, height = self.size
         frames = _FrameAssembler(self.size)
         for addresses, t in self._blocks():
-            events = self._unflipped(addresses, t)
+            events = self._events_as_stored(addresses, t)
             if len(events):
                 require(
                     events.x.max() < width and events.y.max() < height,
@@ -83,18 +94,18 @@ class Aedat2Reader(Reader):
                 )
                 events = Events(events.t, width - 1 - events.x, height - 1 - events.y, events.polarity)
 
-            marks: list[Frame | Trigger] = []
+            frames_and_triggers: list[Frame | Trigger] = []
             if self._layout is _DAVIS and len(events) < len(addresses):
-                marks = [*frames.feed(addresses, t), *_triggers(addresses, t)]
-            for mark in marks:
-                before, events = events.split(mark.t)
+                frames_and_triggers = [*frames.feed(addresses, t), *_triggers(addresses, t)]
+            for item in frames_and_triggers:
+                before, events = events.split(item.t)
                 yield before
-                yield mark
+                yield item
             yield events
         if frames.incomplete > 2:  # A recording usually starts and ends in the middle of a frame.
             _log.warning("%s: %d frames lack pixels, and are left out.", self._path.name, frames.incomplete)
 
-    def _unflipped(self, addresses: Addresses, t: Stamps) -> Events:
+    def _events_as_stored(self, addresses: Addresses, t: Stamps) -> Events:
         layout = self._layout
         is_event = addresses & np.uint32(layout.not_an_event) == 0
         if not is_event.all():

@@ -39,7 +39,9 @@ class Aedat3Reader(Reader):
             while position + HEADER.size <= file_size:
                 header = PacketHeader(*HEADER.unpack(file.read(HEADER.size)))
                 data_size = header.capacity * header.item_bytes
-                if min(header.capacity, header.item_bytes - 1) < 0 or position + HEADER.size + data_size > file_size:
+                is_damaged = header.capacity < 0 or header.item_bytes < 1
+                is_cut_short = position + HEADER.size + data_size > file_size
+                if is_damaged or is_cut_short:
                     break
                 data = np.frombuffer(file.read(data_size), np.uint8)
                 position += HEADER.size + data_size

@@ -9,19 +9,18 @@ from typing import Any
 import aedat
 import numpy as np
 
-from evcolor_ros.codecs.imu import imu_message
+from evcolor_ros.codecs.imu import IMU, IMU_TOPIC, imu_message
 from evcolor_ros.codecs.messages import Message
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Item, Trigger
-from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, Nanoseconds
 from evcolor_ros.recordings.readers.array_frames import to_image
 from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, mid_exposure
+from evcolor_ros.recordings.readers.timestamps import mid_exposure
 from evcolor_ros.recordings.settings import ReaderOptions
 
 _IS_RISING = {1: True, 2: False, 3: True}  # By type of trigger: an external rising edge, falling edge, pulse.
-_IMU_TOPIC = "camera/imu"
 
 
 def open_reader(path: Path, options: ReaderOptions) -> Reader:
@@ -49,7 +48,7 @@ class Aedat4Reader(Reader):
         if "frame" not in self._kinds.values():
             self.why_no_frames = "there are no frames in it"
         if "imus" in self._kinds.values():
-            self.other_topics = {_IMU_TOPIC: "sensor_msgs/msg/Imu"}
+            self.other_topics = {IMU_TOPIC: IMU}
 
     def __iter__(self) -> Iterator[Item]:
         depth = BitDepth(self._options.bit_depth)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Image
-from evcolor_ros.recordings.readers.calibration import stored_intrinsics
 from evcolor_ros.recordings.readers.columns import Array, EventColumns
 from evcolor_ros.recordings.readers.frame_list import FrameList
+from evcolor_ros.recordings.readers.intrinsics import stored_intrinsics
 from evcolor_ros.recordings.settings import ReaderOptions
 
 _STACK_NAME = re.compile(r"(aps_)?(images?|frames?|imgs?)(_raw|_color)?|rgb|data")
@@ -84,7 +84,7 @@ def _choose_stack(arrays: Mapping[str, Array], event_group: str, named: str | No
     stacks = [name for name in stacks if _STACK_NAME.fullmatch(basename(name).lower())]
     stacks = [name for name in stacks if other_side not in name.split("/")]
     stacks = [name for name in stacks if dirname(name) in (event_group, dirname(event_group))] or stacks
-    for word in ("rgb", side):
+    for word in ("rgb", side):  # Each step narrows the choice, unless it would leave nothing.
         stacks = [name for name in stacks if word in name.split("/")] or stacks
     if len(stacks) > 1:
         raise MissingFrames(f"it has {len(stacks)} sets of images: {', '.join(stacks)}. Choose with --keyframes-topic")

@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import MAX_SIDE, Events, Intrinsics, Trigger
-from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, SECOND, Nanoseconds
 from evcolor_ros.recordings.readers.array_frames import MissingFrames, find_frames
 from evcolor_ros.recordings.readers.base import PACKET_EVENTS, Reader
-from evcolor_ros.recordings.readers.calibration import stored_intrinsics
 from evcolor_ros.recordings.readers.columns import Array, event_columns, find_event_groups, is_polarity
 from evcolor_ros.recordings.readers.event_file import EventFileReader
-from evcolor_ros.recordings.readers.files import on_the_right
+from evcolor_ros.recordings.readers.files import right_camera_name
 from evcolor_ros.recordings.readers.frame_list import FrameList
+from evcolor_ros.recordings.readers.intrinsics import stored_intrinsics
 from evcolor_ros.recordings.readers.sensor_size import Size
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, UNITS, event_time_unit, row_before, to_nanoseconds
+from evcolor_ros.recordings.readers.timestamps import UNITS, event_time_unit, row_before, to_nanoseconds
 from evcolor_ros.recordings.settings import ReaderOptions
 
 SAMPLE_EVENTS = 10_000
@@ -120,7 +120,7 @@ class ArrayReader(EventFileReader):
         return self._right_camera_in_file()
 
     def _right_camera_in_file(self) -> Reader | None:
-        group = on_the_right(self._group)
+        group = right_camera_name(self._group)
         if group == self._group or group not in find_event_groups(self._file.arrays):
             return None
         options = replace(self._options, events_topic=group, keyframes_topic=None, frames=None, frame_times=None)
@@ -138,7 +138,7 @@ class ArrayReader(EventFileReader):
                 if first_row == 0 or row > first_row or triggers[next_trigger].t >= stamps[0]:
                     yield triggers[next_trigger]
                 next_trigger += 1
-            yield Events(stamps, to_pixels(x), to_pixels(y), polarity == 1)
+            yield Events(stamps, to_pixel_coordinates(x), to_pixel_coordinates(y), polarity == 1)
         yield from triggers[next_trigger:]
 
     def _triggers(self) -> list[Trigger]:
@@ -189,7 +189,7 @@ def choose_event_group(arrays: Mapping[str, Array], named: str | None) -> str:
         chosen = [group for group in groups if named.strip("/") in (group, dirname(group))]
         require(chosen, f"there are no events at {named}, only at {', '.join(groups)}")
     else:
-        chosen = [group for group in groups if on_the_right(group) != group] or groups
+        chosen = [group for group in groups if right_camera_name(group) != group] or groups
     require(
         len(chosen) == 1,
         f"it has {len(chosen)} sets of events: {', '.join(chosen[:8])}. Choose one with --events-topic",
@@ -197,7 +197,7 @@ def choose_event_group(arrays: Mapping[str, Array], named: str | None) -> str:
     return chosen[0]
 
 
-def to_pixels(coordinates: NDArray[Any]) -> NDArray[np.uint16]:
+def to_pixel_coordinates(coordinates: NDArray[Any]) -> NDArray[np.uint16]:
     if coordinates.dtype.kind == "f":
         coordinates = np.rint(coordinates)
     elif coordinates.dtype.itemsize == 2:

@@ -23,6 +23,7 @@ from evcolor_ros.recordings.readers.files import File
 PACKET_EVENTS = 100_000
 """How many events to read at a time. Their arrays then stay in the processor's cache."""
 
+# Open ends of a time range. An offset can still be added to them within 64 bits.
 EARLIEST = -(2**62)
 LATEST = 2**62
 
@@ -34,13 +35,15 @@ class Reader(ABC):
     size: tuple[int, int]
     """The event sensor's width and height."""
     simulated = False
+    """Whether the events come from the simulator."""
     duration: Nanoseconds | None = None
     """If it is known without reading the file."""
     intrinsics = Intrinsics()
     """The event camera's."""
     why_no_frames: str | None = None
+    """Set if the recording is known to give no frames. It serves as the error wherever frames are needed."""
     damage: str | None = None
-    """What could not be read, once that is known."""
+    """The warning about a cut or damaged part, once reading has come upon one."""
 
     topics: Topics | None = None
     """Where in a bag the events and the frames are."""
@@ -69,7 +72,7 @@ class Reader(ABC):
             if isinstance(item, Frame) and first_frame is None:
                 first_frame = item.t
             elif isinstance(item, Events) and len(item):
-                return earlier_start(int(item.t[0]), first_frame)
+                return recording_start(int(item.t[0]), first_frame)
         raise InputError("there are no events in it")
 
     def frames_only(self) -> Iterator[Frame | Reset]:
@@ -103,7 +106,7 @@ class Reader(ABC):
             logging.getLogger(__name__).warning(self.damage)
 
 
-def earlier_start(first_event: Nanoseconds, first_frame: Nanoseconds | None) -> Nanoseconds:
+def recording_start(first_event: Nanoseconds, first_frame: Nanoseconds | None) -> Nanoseconds:
     """The earlier of the two stamps, unless the frame's is a stray."""
     if first_frame is not None and 0 < first_event - first_frame <= MAX_GAP:
         return first_frame

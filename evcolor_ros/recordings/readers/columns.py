@@ -18,6 +18,7 @@ COLUMN_NAMES = {
     "p": ("p", "ps", "pol", "polarity", "polarities", "on"),
 }
 _TABLE_NAMES = ("event", "events", "evs", "dvs", "arr_0")
+_ROWS_TO_INFER = 10_000  # So many first rows are looked at to tell the order of the columns.
 _MIN_ROWS_TO_INFER = 10
 _MAX_FALLING_SHARE = 0.01  # Of the steps in a time column: it may be slightly out of order, or be reset.
 
@@ -83,7 +84,7 @@ def event_columns(arrays: Mapping[str, Array], group: str, usual_order: str = "t
     if table.dtype.names:
         return EventColumns({column: (table, field) for column, field in _match_names(table.dtype.names).items()})
     require(table.shape[0], "there are no events in it")
-    order = infer_column_order(table[:10_000], [usual_order.index(column) for column in "txyp"])
+    order = infer_column_order(table[:_ROWS_TO_INFER], [usual_order.index(column) for column in "txyp"])
     if order is None:
         raise InputError(f"the values in {group} do not show which of its columns are t, x, y and polarity")
     return EventColumns({column: (table, index) for column, index in zip("txyp", order, strict=True)})
@@ -97,7 +98,7 @@ def infer_column_order(rows: NDArray[Any], usual: list[int]) -> list[int] | None
     rising = [index for index, column in enumerate(columns) if index not in polarities and _is_rising(column)]
     is_short = len(rows) < _MIN_ROWS_TO_INFER
 
-    counters = []
+    counters = []  # Columns that only number the rows.
     if len(columns) > 4 and not is_short:
         counters = [index for index in rising if np.all(np.diff(columns[index]) == 1)]
         rising = [index for index in rising if index not in counters]

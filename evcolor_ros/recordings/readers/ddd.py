@@ -6,10 +6,9 @@ import h5py
 import numpy as np
 
 from evcolor_ros.core.stream import Events, Frame, Item, Trigger
-from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, SECOND, Nanoseconds
 from evcolor_ros.recordings.readers.base import LATEST, Reader
 from evcolor_ros.recordings.readers.libcaer import DAVIS346, HEADER, PacketHeader, decode_packet, frame_depth
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND
 from evcolor_ros.recordings.settings import ReaderOptions
 
 _ROWS_PER_READ = 256

@@ -23,11 +23,11 @@ from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.image.lens import undistort
 from evcolor_ros.core.image.resample import pixel_grid, resized
 from evcolor_ros.core.stream import Image, Intrinsics
-from evcolor_ros.recordings.readers.calibration import pinhole_intrinsics
+from evcolor_ros.core.units import MICROSECOND
 from evcolor_ros.recordings.readers.frame_list import FrameList, listed_frames, pictures_in
+from evcolor_ros.recordings.readers.intrinsics import pinhole_intrinsics
 from evcolor_ros.recordings.readers.sensor_size import Size
-from evcolor_ros.recordings.readers.times import read_time_list
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND
+from evcolor_ros.recordings.readers.time_lists import read_time_list
 
 # DSEC numbers its cameras from left to right. For each side: the event camera, then the frame camera.
 _CAMERAS = {"left": (0, 1), "right": (3, 2)}

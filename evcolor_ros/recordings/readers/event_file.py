@@ -13,14 +13,13 @@ from evcolor_ros.core.errors import InputError
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Item, Reset, Trigger, format_time
 from evcolor_ros.core.time.jump_detector import MAX_GAP
-from evcolor_ros.core.units import SECOND, Nanoseconds
-from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, earlier_start
+from evcolor_ros.core.units import MICROSECOND, SECOND, Nanoseconds
+from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, recording_start
 from evcolor_ros.recordings.readers.files import files_in, without_right_cameras
 from evcolor_ros.recordings.readers.frame_list import FrameList, frames_in, given_frames
 from evcolor_ros.recordings.readers.sensor_size import Size, infer_size
 from evcolor_ros.recordings.readers.timestamps import (
     MAX_PAUSE,
-    MICROSECOND,
     CounterUnwrapper,
     Stamps,
     find_resets,
@@ -59,7 +58,7 @@ class EventFileReader(Reader):
             self.why_no_frames = self.why_no_frames or "there are no frames in it or beside it. Name some with --frames"
         else:
             try:
-                self._time_frames(frames, time_unit)
+                self._set_frame_times(frames, time_unit)
             except InputError as error:
                 if options.frames is not None:
                     raise
@@ -78,7 +77,7 @@ class EventFileReader(Reader):
         """From the beginning, in file order, with the times of the file's own counter."""
 
     def events_from(self, t: Nanoseconds) -> Iterator[Events | Trigger]:
-        """Like `Reader.read_from`."""
+        """The events from the stamp `t` on, and any number of earlier ones. A format with an index overrides this."""
         return self.events()
 
     def __iter__(self) -> Iterator[Item]:
@@ -88,7 +87,7 @@ class EventFileReader(Reader):
         return self._merge(self.events_from(t), t)
 
     def start_time(self) -> Nanoseconds:
-        return earlier_start(self._first_event_t, int(self._frame_times[0]) if len(self._frame_times) else None)
+        return recording_start(self._first_event_t, int(self._frame_times[0]) if len(self._frame_times) else None)
 
     def frames_only(self) -> Iterator[Frame | Reset]:
         for number, indices in enumerate(self._frame_runs(EARLIEST)):
@@ -96,7 +95,7 @@ class EventFileReader(Reader):
                 yield Reset()
             yield from self._read_frames(indices)
 
-    def _time_frames(self, frames: FrameList, event_unit: Nanoseconds) -> None:
+    def _set_frame_times(self, frames: FrameList, event_unit: Nanoseconds) -> None:
         unit = frames.unit or frame_time_unit(frames.times, event_unit, self._first_event_t)
         times = CounterUnwrapper(self._first_event_t).unwrap(to_nanoseconds(frames.times, unit))
         if frames.has_own_clock and not 0 <= self._first_event_t < SECOND:
@@ -115,7 +114,10 @@ class EventFileReader(Reader):
             self._exposures = to_nanoseconds(frames.exposures, frames.exposure_unit or unit).tolist()
 
     def _frame_runs(self, start: Nanoseconds) -> list[list[int]]:
-        """The frames' indices in order of time, cut wherever the clock is reset."""
+        """The frames' indices in order of time, cut wherever the clock is reset.
+
+        Those before `start` are left out, but only if the clock runs unbroken.
+        """
         times = self._frame_times
         runs = np.split(np.arange(len(times)), find_resets(times, before=times[:0]))
         runs = [run[np.argsort(times[run], kind="stable")] for run in runs]
@@ -142,7 +144,7 @@ class EventFileReader(Reader):
         runs = [self._read_frames(indices) for indices in self._frame_runs(start)]
         frames = runs.pop(0)
         frame = next(frames, None)
-        for item in _follow_clock(events):
+        for item in _with_wraps_and_resets(events):
             if isinstance(item, Reset) and runs:
                 if frame is not None:
                     yield frame
@@ -206,7 +208,7 @@ class _ReplacedFrames(EventFileReader):
         return self._reader.other_messages(topics, start, end)
 
 
-def _follow_clock(items: Iterable[Events | Trigger]) -> Iterator[Events | Trigger | Reset]:
+def _with_wraps_and_resets(items: Iterable[Events | Trigger]) -> Iterator[Events | Trigger | Reset]:
     """Carry the times on where the counter wraps around, and put a `Reset` where it is reset."""
     counter = CounterUnwrapper()
     last_stamps: Stamps = np.empty(0, np.int64)

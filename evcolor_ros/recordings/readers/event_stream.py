@@ -8,9 +8,9 @@ import numpy as np
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Trigger
+from evcolor_ros.core.units import MICROSECOND
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.event_file import EventFileReader, frames_for
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND
 from evcolor_ros.recordings.settings import ReaderOptions
 
 

@@ -36,14 +36,14 @@ def files_in(folder: SomeFile, *suffixes: str) -> list[SomeFile]:
     return sorted((file for file in named if file.is_file()), key=_numeric_order)  # type: ignore[misc]
 
 
-def on_the_right(name: str) -> str:
+def right_camera_name(name: str) -> str:
     """The name of the right camera's topic, array or file, given the left one's. Any other name is unchanged."""
     return re.sub(r"(?<![a-z])left(?![a-z])", "right", name)
 
 
 def without_right_cameras(files: list[Path]) -> list[Path]:
     """Of a stereo pair of files, only the left one."""
-    right_names = {on_the_right(file.name) for file in files if on_the_right(file.name) != file.name}
+    right_names = {right_camera_name(file.name) for file in files if right_camera_name(file.name) != file.name}
     return [file for file in files if file.name not in right_names]
 
 

@@ -16,13 +16,15 @@ from evcolor_ros.core.units import Nanoseconds
 from evcolor_ros.recordings.readers.base import read_picture
 from evcolor_ros.recordings.readers.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, File, files_in, folder_of, has_suffix
 from evcolor_ros.recordings.readers.image_folder import times_in_names
-from evcolor_ros.recordings.readers.times import TimeList, read_time_list
+from evcolor_ros.recordings.readers.time_lists import TimeList, read_time_list
 
 ImageSource = Callable[[Sequence[int], BitDepth], Iterator[Image]]
 """Yields the images with the given indices."""
 
 _PICTURE_FOLDERS = ("images", "images_corrected", "frames", "imgs", "img", "left_images")
 _TIME_LIST_NAME = re.compile(r"((images?|frames?)([_-](timestamps?|times|ts)\w*)?|timestamps?|times)\.(txt|csv)")
+# The lowest rank wins, and any other list has rank 1. Beside another list, a times.txt holds other facts.
+_TIME_LIST_RANKS = {"images.txt": 0, "times.txt": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class FrameList:
     intrinsics: Intrinsics | None = None
     """None stands for the event camera's."""
     is_separate_camera: bool = False
-    """Known to be, so that its size says nothing about the event sensor."""
+    """Set if they are known to be another camera's. Their size then says nothing about the event sensor."""
     has_own_clock: bool = False
     """The times count from the first frame, as a video's do."""
 
@@ -81,7 +83,7 @@ def frames_in(folder: File, allow_spare_pictures: bool = False) -> FrameList | N
         time_list = read_time_list(list_file)
         if len(time_list.times):
             return listed_frames(time_list, folder, allow_spare_pictures)
-    # Loose photographs are often numbered by their date.
+    # Names count as times only in a subfolder such as `images`: loose photographs are often numbered by their date.
     return _named_by_time(pictures) if _picture_folder(folder) is not folder else None
 
 
@@ -114,9 +116,8 @@ def picture_source(pictures: Sequence[File]) -> ImageSource:
 
 
 def find_time_list(folder: File) -> File | None:
-    # Datasets that have a times.txt beside another list keep other facts in it.
     lists = [file for file in files_in(folder, ".txt", ".csv") if _TIME_LIST_NAME.fullmatch(file.name.lower())]
-    return min(lists, key=lambda file: (file.name != "images.txt", file.name == "times.txt"), default=None)
+    return min(lists, key=lambda file: _TIME_LIST_RANKS.get(file.name, 1), default=None)
 
 
 def _picture_folder(folder: File) -> File:

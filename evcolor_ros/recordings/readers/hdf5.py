@@ -21,7 +21,7 @@ from evcolor_ros.recordings.readers.columns import find_event_groups
 from evcolor_ros.recordings.readers.ddd import DddReader
 from evcolor_ros.recordings.readers.dsec import DsecSequence, is_in_dsec_sequence
 from evcolor_ros.recordings.readers.event_file import frames_for
-from evcolor_ros.recordings.readers.files import on_the_right
+from evcolor_ros.recordings.readers.files import right_camera_name
 from evcolor_ros.recordings.readers.frame_list import FrameList
 from evcolor_ros.recordings.settings import ReaderOptions
 
@@ -62,8 +62,8 @@ class _Hdf5Reader(ArrayReader):
     def right_camera(self) -> Reader | None:
         """It is in the same file, or in one with `right` for `left` in its name or its folder's."""
         path = self._path.absolute()
-        for other in (path.with_name(on_the_right(path.name)), path.parent.parent / "right" / path.name):
-            is_pair = on_the_right(path.name) != path.name or path.parent.name == "left"
+        for other in (path.with_name(right_camera_name(path.name)), path.parent.parent / "right" / path.name):
+            is_pair = right_camera_name(path.name) != path.name or path.parent.name == "left"
             if is_pair and other != path and other.is_file():
                 return open_reader(other, replace(self._options, frames=None, frame_times=None))
         return self._right_camera_in_file()

@@ -11,9 +11,9 @@ from evcolor_ros.codecs.event_packet import decode_libcaer
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Trigger, require_size
-from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, Nanoseconds
 from evcolor_ros.recordings.readers.array_frames import to_image
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, mid_exposure
+from evcolor_ros.recordings.readers.timestamps import mid_exposure
 
 HEADER = struct.Struct("<hhiiiiii")
 DAVIS346 = (346, 260)
@@ -21,6 +21,8 @@ DAVIS346 = (346, 260)
 _SPECIAL = 0
 _POLARITY = 1
 _FRAME = 2
+_EVENT_BYTES = 8
+_MAX_OVERFLOWS = 2**20  # 71 years. Times stay within 64 bits below this.
 _FRAME_HEADER = struct.Struct("<9i")
 _IS_RISING = {2: True, 3: False, 4: True}  # By type of special event: a rising edge, a falling edge, a pulse.
 
@@ -45,9 +47,11 @@ def frame_depth(bits: int | None) -> BitDepth:
 def decode_packet(header: PacketHeader, data: NDArray[np.uint8], depth: BitDepth) -> Iterator[Events | Frame | Trigger]:
     if header.kind not in (_SPECIAL, _POLARITY, _FRAME) or header.item_count == 0:
         return
-    is_right_size = header.item_bytes > _FRAME_HEADER.size if header.kind == _FRAME else header.item_bytes == 8
+    is_right_size = (
+        header.item_bytes > _FRAME_HEADER.size if header.kind == _FRAME else header.item_bytes == _EVENT_BYTES
+    )
     is_whole = 0 < header.item_count * header.item_bytes <= len(data)
-    require(is_right_size and is_whole and 0 <= header.overflows < 2**20, "a packet is damaged")
+    require(is_right_size and is_whole and 0 <= header.overflows < _MAX_OVERFLOWS, "a packet is damaged")
 
     items = data[: header.item_count * header.item_bytes].reshape(header.item_count, header.item_bytes)
     if header.valid_count < header.item_count:

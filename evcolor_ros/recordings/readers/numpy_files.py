@@ -17,20 +17,26 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import MAX_SIDE, Events, Trigger
-from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.recordings.readers.arrays import SAMPLE_EVENTS, ArrayFile, ArrayReader, choose_event_group, to_pixels
+from evcolor_ros.core.units import MICROSECOND, Nanoseconds
+from evcolor_ros.recordings.readers.arrays import (
+    SAMPLE_EVENTS,
+    ArrayFile,
+    ArrayReader,
+    choose_event_group,
+    to_pixel_coordinates,
+)
 from evcolor_ros.recordings.readers.base import PACKET_EVENTS, Reader
 from evcolor_ros.recordings.readers.columns import Array, EventColumns, event_columns, find_event_groups, is_polarity
 from evcolor_ros.recordings.readers.event_file import EventFileReader, frames_for
 from evcolor_ros.recordings.readers.files import files_in, has_suffix
 from evcolor_ros.recordings.readers.frame_list import FrameList, frames_in, given_frames, picture_source, pictures_in
 from evcolor_ros.recordings.readers.sensor_size import Size
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, UNITS, event_time_unit, to_nanoseconds
+from evcolor_ros.recordings.readers.timestamps import UNITS, event_time_unit, to_nanoseconds
 from evcolor_ros.recordings.settings import ReaderOptions
 
 # HS-ERGB and BS-ERGB have their events mapped onto the frames, and store them in 1/32 pixel as uint16.
 _SUBPIXELS = 32
-_SKIP_BYTES = 2**20
+_SKIP_BYTES = 2**20  # The longest single seek in a zipped array.
 _MAX_OVERSHOOT = 4  # Coordinates more than this many frame widths out cannot be whole pixels.
 _MAX_STRAY_SHARE = 0.25  # With more events than this beside the frames, these are another camera's.
 
@@ -100,7 +106,7 @@ class _SequenceReader(EventFileReader):
 
     def _start_of_file(self, index: int) -> Nanoseconds:
         """An empty file starts with the one before it."""
-        columns = self._first_with_events(self._files[index::-1] + self._files)
+        columns = self._first_with_events(self._files[index::-1] + self._files)  # Backwards first, then forwards.
         return int(to_nanoseconds(np.ravel(columns.time_at(0)), self._unit)[0])
 
     def _events_from_file(self, first: int) -> Iterator[Events]:
@@ -118,7 +124,12 @@ class _SequenceReader(EventFileReader):
             return Events(t, x, y, on)
         # Mapped events can land beside the picture. Those within a pixel of it are moved onto its edge.
         near = (x >= -1) & (x <= width) & (y >= -1) & (y <= height)
-        return Events(t[near], to_pixels(x[near].clip(0, width - 1)), to_pixels(y[near].clip(0, height - 1)), on[near])
+        return Events(
+            t[near],
+            to_pixel_coordinates(x[near].clip(0, width - 1)),
+            to_pixel_coordinates(y[near].clip(0, height - 1)),
+            on[near],
+        )
 
     def _frames_between_files(self, folder: Path, last_time: Any) -> FrameList | None:
         """With no list of times, each picture was taken where one file ends and the next begins."""

@@ -9,13 +9,13 @@ import numpy as np
 from evcolor_ros.codecs.evt3 import Evt3
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Trigger
-from evcolor_ros.core.units import Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, Nanoseconds
 from evcolor_ros.recordings.readers.base import Reader
 from evcolor_ros.recordings.readers.event_file import EventFileReader, frames_for
 from evcolor_ros.recordings.readers.evt2 import Evt2
 from evcolor_ros.recordings.readers.files import has_suffix, read_header
 from evcolor_ros.recordings.readers.sensor_size import Size
-from evcolor_ros.recordings.readers.timestamps import MICROSECOND, row_before
+from evcolor_ros.recordings.readers.timestamps import row_before
 from evcolor_ros.recordings.settings import ReaderOptions
 
 _ENCODINGS = {"2.0": "EVT2", "2.1": "EVT21", "3.0": "EVT3"}  # Older files give only the version.
@@ -44,7 +44,9 @@ class _Header:
             name, _, value = line.partition(" ")
             value, *extras = value.strip().split(";")
             self.fields[name.lower()] = value
-            self.fields.update(extra.partition("=")[::2] for extra in extras)
+            for extra in extras:
+                extra_name, _, extra_value = extra.partition("=")
+                self.fields[extra_name] = extra_value
 
     def sensor_size(self) -> Size | None:
         geometry = self.fields.get("geometry") or f"{self.fields.get('width')}x{self.fields.get('height')}"

@@ -24,10 +24,10 @@ from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Item, Reset
 from evcolor_ros.core.time.jump_detector import MAX_GAP
-from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, SECOND, Nanoseconds
 from evcolor_ros.recordings.readers.bag_files.bag import Bag
-from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, earlier_start
-from evcolor_ros.recordings.readers.files import on_the_right
+from evcolor_ros.recordings.readers.base import EARLIEST, LATEST, Reader, recording_start
+from evcolor_ros.recordings.readers.files import right_camera_name
 from evcolor_ros.recordings.readers.sensor_size import infer_size
 from evcolor_ros.recordings.readers.standard_messages import messages_between, standard_type
 from evcolor_ros.recordings.settings import ReaderOptions
@@ -88,15 +88,19 @@ class BagReader(Reader):
 
     def start_time(self) -> Nanoseconds:
         first_frame = self._first_frame
-        return earlier_start(self._first_event_t, first_frame[0].t if first_frame else None)
+        return recording_start(self._first_event_t, first_frame[0].t if first_frame else None)
 
     def read_from(self, t: Nanoseconds) -> Iterator[Item]:
         log_time = min(t - self._stamp_offset, self.bag.end - _SEEK_MARGIN)
         probe = self._first_events(self._new_decoder(), log_time)
-        if probe is None or abs(probe[1] - self._stamp_offset) > _MAX_CLOCK_DRIFT:
+        if probe is None:
+            return iter(self)
+        _, offset_there = probe
+        if abs(offset_there - self._stamp_offset) > _MAX_CLOCK_DRIFT:
             return iter(self)
 
-        offsets = [self._stamp_offset, probe[1]]
+        # The largest offset of a stamp from its log time gives the earliest place at which `t` can lie.
+        offsets = [self._stamp_offset, offset_there]
         if self._first_frame:
             frame, frame_log_time = self._first_frame
             if abs(frame.t - frame_log_time - self._stamp_offset) <= MAX_GAP:
@@ -167,7 +171,7 @@ class BagReader(Reader):
             if has_exposures and topic == exposure_topic:
                 if waiting is not None:
                     microseconds = deserialize(raw, msgtype, self.bag.is_ros1).data
-                    yield replace(waiting, exposure=microseconds * 1000 if microseconds > 0 else None)
+                    yield replace(waiting, exposure=microseconds * MICROSECOND if microseconds > 0 else None)
                 waiting = None
                 continue
             for item in decoder.decode(topic, msgtype, raw, received):
@@ -181,7 +185,7 @@ class BagReader(Reader):
             yield waiting
 
     def _first_events(self, decoder: StreamDecoder, log_time: Nanoseconds) -> tuple[Nanoseconds, Nanoseconds] | None:
-        """Of the first packet from `log_time` on: its first stamp, and what its stamps are ahead of its log time."""
+        """Of the first packet from `log_time` on: its first stamp, and its last stamp minus its log time."""
         for message in self.bag.messages([self.topics.events], log_time):
             for item in decoder.decode(message.topic, message.msgtype, message.raw):
                 if isinstance(item, Events):
@@ -190,7 +194,7 @@ class BagReader(Reader):
 
     @cached_property
     def _first_frame(self) -> tuple[Frame, Nanoseconds] | None:
-        """With its log time."""
+        """The first frame and its log time."""
         for message in self.bag.messages([self.topics.keyframes] if self.topics.keyframes else []):
             for item in self._new_decoder().decode(message.topic, message.msgtype, message.raw):
                 if isinstance(item, Frame):
@@ -230,7 +234,7 @@ def _require_one_recording(bag: Bag, events_topic: str) -> None:
 
 def _right_topic(left_topic: str) -> str:
     """In a bag from `evcolor convert`, only the right camera is named for its side."""
-    right_topic = on_the_right(left_topic)
+    right_topic = right_camera_name(left_topic)
     if right_topic != left_topic:
         return right_topic
     return left_topic.replace(f"{BAG_NAMESPACE}/", f"{BAG_NAMESPACE}/{RIGHT}/", 1)

@@ -7,7 +7,7 @@ from evcolor_ros.core.stream import Events, Item
 
 Size = tuple[int, int]
 
-COMMON_SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (320, 320), (640, 480), (1280, 720))
+_COMMON_SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (320, 320), (640, 480), (1280, 720))
 _INIVATION_CHIPS = {"128": (128, 128), "208": (208, 192), "240": (240, 180), "346": (346, 260), "640": (640, 480)}
 
 _FILLED_SHARE = 0.98  # Events that reach this far along both sides of a sensor are that sensor's.
@@ -29,15 +29,15 @@ def infer_size(items: Iterable[Item], frame_size: Size | None = None) -> Size:
         extent = max(extent[0], int(item.x.max()) + 1), max(extent[1], int(item.y.max()) + 1)
         if frame_size and _fills(extent, frame_size):
             return frame_size
-        for sensor in COMMON_SENSORS:
+        for sensor in _COMMON_SENSORS:
             if _fills(extent, sensor) and count >= _EVENTS_TO_FILL:
                 return sensor
-        if frame_size and fits(extent, frame_size) and count >= _EVENTS_TO_FIT:
+        if frame_size and _fits(extent, frame_size) and count >= _EVENTS_TO_FIT:
             return frame_size
 
-    sensor = next((sensor for sensor in COMMON_SENSORS if fits(extent, sensor)), extent)
-    is_filled_common_sensor = sensor in COMMON_SENSORS and _fills(extent, sensor)
-    if frame_size and fits(extent, frame_size) and not is_filled_common_sensor:
+    sensor = next((sensor for sensor in _COMMON_SENSORS if _fits(extent, sensor)), extent)
+    is_filled_common_sensor = sensor in _COMMON_SENSORS and _fills(extent, sensor)
+    if frame_size and _fits(extent, frame_size) and not is_filled_common_sensor:
         return frame_size
     return sensor
 
@@ -48,9 +48,9 @@ def inivation_size(chip_name: str) -> Size | None:
     return _INIVATION_CHIPS.get(number[1]) if number else None
 
 
-def fits(extent: Size, size: Size) -> bool:
+def _fits(extent: Size, size: Size) -> bool:
     return extent[0] <= size[0] and extent[1] <= size[1]
 
 
 def _fills(extent: Size, size: Size) -> bool:
-    return fits(extent, size) and extent[0] >= _FILLED_SHARE * size[0] and extent[1] >= _FILLED_SHARE * size[1]
+    return _fits(extent, size) and extent[0] >= _FILLED_SHARE * size[0] and extent[1] >= _FILLED_SHARE * size[1]

@@ -28,7 +28,7 @@ def messages_between(
 ) -> Iterator[Message]:
     """The messages stamped from `start` to before `end`, in the order and at the pace in which they were recorded.
 
-    `stamp_offset` is what the events' clock is ahead of the bag's log time.
+    `stamp_offset` is the events' clock minus the bag's log time.
     """
     log_start = start - stamp_offset - _MAX_LATENCY
     log_end = end - stamp_offset + _MAX_LATENCY

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.stream import MAX_SIDE, Events, Trigger
 from evcolor_ros.recordings.readers.base import Reader
-from evcolor_ros.recordings.readers.calibration import pinhole_intrinsics
 from evcolor_ros.recordings.readers.columns import COLUMN_NAMES, infer_column_order
 from evcolor_ros.recordings.readers.event_file import EventFileReader
 from evcolor_ros.recordings.readers.files import File, folder_of, has_suffix
 from evcolor_ros.recordings.readers.frame_list import FrameList, frames_in, given_frames
+from evcolor_ros.recordings.readers.intrinsics import pinhole_intrinsics
 from evcolor_ros.recordings.readers.sensor_size import Size
 from evcolor_ros.recordings.readers.text_table import TextTable, fields_of
-from evcolor_ros.recordings.readers.times import column_titles, named_unit
+from evcolor_ros.recordings.readers.time_lists import column_titles, named_unit
 from evcolor_ros.recordings.readers.timestamps import UNITS, event_time_unit, to_nanoseconds
 from evcolor_ros.recordings.settings import ReaderOptions
 

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import InputError, require
 from evcolor_ros.core.time.jump_detector import MAX_DISORDER, MAX_GAP
-from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, MILLISECOND, SECOND, Nanoseconds
 
 Stamps = NDArray[np.int64]
 
-MICROSECOND = 1000
 UNITS = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
 MAX_PAUSE = 3600 * SECOND
 """A longer step forward is the clock being set, and does not count towards `start_offset`."""
@@ -24,6 +23,11 @@ _CLOCK_SAMPLES = 32  # Seeking checks at so many places that the clock runs unbr
 _MAX_DISORDER_ROWS = 10_000  # How far from its place in time an event may be stored.
 _MAX_JUMPS = 4  # Among the first events of a file.
 _FEW_EVENTS = 1000  # The rate of fewer events than this says nothing.
+# The mean time from one event to the next that a sensor could have.
+_MAX_STEP_IN_SECONDS = 1e-3
+_STEPS_IN_MICROSECONDS = (1e-3, 1e4)
+# A microsecond counter passes 10^9 after 17 minutes, so a whole number below this is no time since 1970.
+_MIN_WHOLE_EPOCH = 1e11
 
 
 def to_nanoseconds(times: NDArray[Any], unit: Nanoseconds) -> Stamps:
@@ -60,8 +64,7 @@ def event_time_unit(
     times = times.astype(np.float64)
     require(np.isfinite(times).all(), "some of its times are not numbers")
     is_whole = not np.any(times % 1)
-    # A microsecond counter passes 10^9 after 17 minutes, so a whole number there is no epoch in seconds.
-    epoch_unit = _epoch_unit(times[0]) if not is_whole or times[0] > 1e11 else None
+    epoch_unit = _epoch_unit(times[0]) if not is_whole or times[0] > _MIN_WHOLE_EPOCH else None
     if epoch_unit:
         return epoch_unit
 
@@ -129,7 +132,7 @@ def find_resets(t: Stamps, before: Stamps) -> list[int]:
 
 
 def row_before(t: Nanoseconds, count: int, stamp_at: Callable[[int], Nanoseconds]) -> int:
-    """Of `count` events, a row from which on all those at `t` or later are found. It is 0 if the clock jumps."""
+    """The row, of `count`, at which to start reading so as to miss no event from `t` on. 0 if the clock jumps."""
     steps = np.diff([stamp_at(int(row)) for row in np.linspace(0, count - 1, _CLOCK_SAMPLES)])
     if np.any(steps < 0) or np.any(steps > MAX_PAUSE):
         return 0
@@ -157,11 +160,12 @@ def _unit_by_rate(times: NDArray[np.float64], is_whole: bool) -> Nanoseconds | N
     is_few = len(times) < _FEW_EVENTS
     step = _mean_step(times)
     if not is_whole:
-        return SECOND if is_few or step < 1e-3 else None
+        return SECOND if is_few or step < _MAX_STEP_IN_SECONDS else None
     # Nanoseconds that were made from microseconds are all multiples of 1000, give or take a rounding error.
     if len(times) > 10 and np.all((times + 1) % 1000 <= 2):
         return None
-    return MICROSECOND if is_few or 1e-3 < step < 1e4 else None
+    shortest, longest = _STEPS_IN_MICROSECONDS
+    return MICROSECOND if is_few or shortest < step < longest else None
 
 
 def _mean_step(times: NDArray[np.float64]) -> float:

@@ -96,7 +96,7 @@ class _VideoWriter:
         image: Any = as_rgb(frame.image)
         if width % 2 or height % 2:  # H.264's chroma planes need even sides.
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        t = self._playhead.after(frame.t, self._period)
+        t = self._playhead.at_rising(frame.t, self._period)
         if self._start is None:
             self._start = t
             self._stream.height, self._stream.width = image.shape[:2]
@@ -119,7 +119,7 @@ def _open_frame_bag(path: Path, overwrite: bool) -> Iterator[Write]:
         playhead = Playhead()
 
         def write(frame: Frame) -> None:
-            t = playhead.after(frame.t, round(SECOND / _DEFAULT_RATE))
+            t = playhead.at_rising(frame.t, round(SECOND / _DEFAULT_RATE))
             for message in picture_messages(frame, "rgb"):
                 write_message(message._replace(t=t))
 

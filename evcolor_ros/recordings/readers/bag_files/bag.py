@@ -74,12 +74,16 @@ class Bag:
 
 def _files_of_folder(folder: Path) -> list[Path]:
     files = files_in(folder, *_ROS2_SUFFIXES) or files_in(folder, *_ROS1_SUFFIXES)
-    # `rosbag reindex` keeps X.orig.bag, and `ros2 bag play` unpacks X.zstd, beside a file with the same messages.
     names = {file.name for file in files}
-    originals = {file.name: file.name.removesuffix(".zstd").replace(".orig.bag", ".bag") for file in files}
-    files = [file for file in files if originals[file.name] == file.name or originals[file.name] not in names]
+    files = [file for file in files if not _is_spare_copy(file.name, names)]
     # The last file of a killed recording may be empty.
     return [file for file in files if file.stat().st_size]
+
+
+def _is_spare_copy(name: str, names: set[str]) -> bool:
+    """`rosbag reindex` keeps X.orig.bag, and `ros2 bag play` unpacks X.zstd, beside a file with the same messages."""
+    plain_name = name.removesuffix(".zstd").replace(".orig.bag", ".bag")
+    return plain_name != name and plain_name in names
 
 
 def _magic_of(path: Path) -> bytes:
