@@ -11,10 +11,12 @@ from evcolor_ros.devices.light.settings import LightName, LightSettings
 
 _ROS_MODULES = ("rclpy", "diagnostic_msgs", "rosgraph_msgs", "sensor_msgs", "std_msgs", "std_srvs")
 _SPEED_MARGIN = 1.2  # A graph spends time on messages too.
+# A little below the rate, so that the frames fall between the key-frames' times, as they do with a real camera.
+_TRIAL_RATE_SHARE = 0.95
 
 
 class _Absent(Exception):
-    """Something that not everyone needs."""
+    """What a check looks for is missing, but not everyone needs it. This is no failure."""
 
 
 def doctor(*, port: str | None = None, light: LightName = "arduino", rate: float = 20.0) -> None:
@@ -104,8 +106,7 @@ def _check_speed(rate: float) -> str:
     from evcolor_ros.synthesis.settings import SynthesisSettings
     from evcolor_ros.synthesis.warm_up import warm_up
 
-    # A little below the rate, so that the frames fall between the key-frames' times, as they do with a real camera.
-    settings = SynthesisSettings(rate=0.95 * rate, keyframe_every=6)
+    settings = SynthesisSettings(rate=_TRIAL_RATE_SHARE * rate, keyframe_every=6)
     drive = open_recording("sim", simulation=SimConfig(seconds=1.0))
     items = list(drive)
     warm_up(settings)

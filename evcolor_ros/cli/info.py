@@ -3,13 +3,14 @@
 import json as json_module
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evcolor_ros.recordings.settings import ReaderConfig
 
 if TYPE_CHECKING:
     from evcolor_ros.recordings.recording import Recording
     from evcolor_ros.recordings.summary import Summary
+    from evcolor_ros.synthesis.calibration.sensor_model import SensorReport
 
 
 def info(recording: Path, /, reading: ReaderConfig, *, json: bool = False, calibrate: bool = False) -> None:
@@ -28,7 +29,7 @@ def info(recording: Path, /, reading: ReaderConfig, *, json: bool = False, calib
     summary = summarise(source, with_progress(source.as_stored(), source.duration))
     sensor = None
     if calibrate:
-        source.first_frame(registered=False)
+        source.first_frame(registered=False)  # Refuses a recording without usable frames, before torch is imported.
         from evcolor_ros.synthesis.calibrate_recording import calibrate_recording
 
         sensor = calibrate_recording(source.size, with_progress(source, source.duration))
@@ -68,7 +69,7 @@ def _summary_lines(summary: "Summary", source: "Recording") -> dict[str, object]
     }
 
 
-def _calibration_lines(sensor: Any) -> dict[str, object]:
+def _calibration_lines(sensor: "SensorReport") -> dict[str, object]:
     return {
         "threshold": f"ON {sensor.on_threshold}, OFF {sensor.off_threshold}",
         "fit": f"events explain {sensor.explained:.0%} of the change in {sensor.keyframe_pairs} pairs of frames",

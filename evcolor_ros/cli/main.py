@@ -76,9 +76,9 @@ def _parse(words: list[str]) -> "partial[None]":
 
 
 def _choose(commands: Sequence[Command], words: list[str], program: str, description: str | None) -> "partial[None]":
-    complaint = io.StringIO()
+    usage_error = io.StringIO()
     try:
-        with redirect_stderr(complaint):
+        with redirect_stderr(usage_error):
             return tyro.extras.subcommand_cli_from_dict(
                 {command.__name__: _deferred(command) for command in commands},
                 prog=program,
@@ -91,7 +91,7 @@ def _choose(commands: Sequence[Command], words: list[str], program: str, descrip
         wrapper = stop.__context__
         if wrapper is not None and isinstance(wrapper.__context__, InputError):
             raise wrapper.__context__ from None
-        sys.stderr.write(complaint.getvalue())
+        sys.stderr.write(usage_error.getvalue())
         raise
 
 

@@ -6,7 +6,7 @@ Under a failure they are all the frames that it spoiled, and restoration is on.
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median_low
 from typing import Any
 
@@ -14,7 +14,7 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Frame, Item
 from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.evaluation.predictions import Predictor
-from evcolor_ros.evaluation.scoring import Sample, Scorer
+from evcolor_ros.evaluation.scoring import ExampleFrame, Scorer
 from evcolor_ros.evaluation.settings import BASELINES, PROTOCOLS, EvalConfig
 from evcolor_ros.recordings.recording import Recording
 from evcolor_ros.simulation.frame_failures import failure_plan, originals_and_failures
@@ -22,22 +22,26 @@ from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.synthesis.synthesizer import Synthesizer
 
 _FRAMES_FOR_INTERVAL = 9
+_STEP_MARGIN = 1.001
+"""Keeps a rounded stamp from adding a second step."""
+_MIN_STEP_MS = 1
+_MAX_STEP_MS = 1000
 
 
 @dataclass(frozen=True)
 class Evaluation:
     summary: dict[str, Any]
     """Plain data, as the JSON file has it."""
-    samples: list[Sample]
+    samples: list[ExampleFrame]
 
 
 def evaluate(
     recording: Recording,
     settings: EvalConfig,
     simulation: SimConfig,
-    watch: Callable[[Iterable[Item]], Iterable[Item]] = iter,
+    with_progress: Callable[[Iterable[Item]], Iterable[Item]] = iter,
 ) -> Evaluation:
-    """`watch` sees the stream go by, as a progress bar does.
+    """`with_progress` wraps the stream, to show a progress bar.
 
     `simulation` is what the recording was opened with, plus the failure, if any. That is applied here, because the
     unspoiled frames are the truth.
@@ -50,7 +54,9 @@ def evaluate(
     synthesizers = _synthesizers(recording, settings, simulation)
     predictor = Predictor(synthesizers, settings.keyframe_every)
     scorer = Scorer(settings, size)
-    stream = originals_and_failures(watch(recording.part(settings.span)), failure_plan(simulation), simulation.seed)
+    stream = originals_and_failures(
+        with_progress(recording.part(settings.span)), failure_plan(simulation), simulation.seed
+    )
     for target in predictor.targets(stream):
         is_scored = target.failed if failure else target.step > 0
         if is_scored:
@@ -99,12 +105,12 @@ def _synthesizers(recording: Recording, settings: EvalConfig, simulation: SimCon
 
 
 def _paper_step_ms(recording: Recording) -> float:
-    """The networks of Pini et al. step once a frame. The margin keeps a rounded stamp from adding a second step."""
+    """The networks of Pini et al. step once a frame."""
     items = islice(recording.reader.frames_only(), _FRAMES_FOR_INTERVAL)
     stamps = [item.t for item in items if isinstance(item, Frame)]
-    intervals = [later - earlier for earlier, later in zip(stamps, stamps[1:], strict=False)]
+    intervals = [later - earlier for earlier, later in pairwise(stamps)]
     interval_ms = median_low(intervals or [0]) / MILLISECOND
-    return min(max(1.001 * interval_ms, 1), 1000)
+    return min(max(_STEP_MARGIN * interval_ms, _MIN_STEP_MS), _MAX_STEP_MS)
 
 
 def _origin_of_events(recording: Recording, simulation: SimConfig) -> str:

@@ -19,7 +19,7 @@ from evcolor_ros.torch_utils import choose_device
 CONFIDENCE_BINS = 5
 
 
-class Sample(NamedTuple):
+class ExampleFrame(NamedTuple):
     """One scored frame, for the report to show."""
 
     psnr: float
@@ -37,7 +37,7 @@ class Scorer:
         self.frame_count = 0
         self._settings = settings
         self._size = size
-        self._samples: dict[str, Sample] = {}
+        self._samples: dict[str, ExampleFrame] = {}
         device = choose_device(settings.device)
         self._lpips = lpips(settings.lpips, device) if settings.lpips else None
         self._task_metrics: list[TaskMetric] = []
@@ -47,7 +47,7 @@ class Scorer:
             self._task_metrics.append(Segmenter(settings.segmenter, device))
 
     @property
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[ExampleFrame]:
         return [sample._replace(caption=f"{name}: {sample.caption}") for name, sample in self._samples.items()]
 
     def skip(self) -> None:
@@ -85,7 +85,7 @@ class Scorer:
 
     def _keep_sample(self, target: Target, pictures: dict[str, Image], frame_psnr: float) -> None:
         caption = f"{format_time(target.truth.t)} s, frame {target.step} after the key-frame, {frame_psnr:.1f} dB"
-        sample = Sample(frame_psnr, caption, pictures)
+        sample = ExampleFrame(frame_psnr, caption, pictures)
         if frame_psnr <= self._samples.get("Worst", sample).psnr:
             self._samples["Worst"] = sample
         if frame_psnr >= self._samples.get("Best", sample).psnr:

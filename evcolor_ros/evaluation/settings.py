@@ -14,7 +14,7 @@ CAMERA = "camera"
 """Under a failure, the spoiled frames themselves are scored under this name."""
 
 
-class Protocol(NamedTuple):
+class PaperProtocol(NamedTuple):
     size: tuple[int, int]
     """The width and height at which pictures are scored."""
     span: tuple[float, float]
@@ -24,10 +24,10 @@ class Protocol(NamedTuple):
 
 
 PROTOCOLS = {
-    "mvsec": Protocol((256, 192), (0.8, 1.0), 26.366, 0.845),
-    "ddd17": Protocol((256, 192), (0.0, 1.0), 29.428, 0.884),
-    "kitti": Protocol((416, 128), (0.0, 1.0), 27.295, 0.928),
-    "cityscapes": Protocol((256, 128), (0.0, 1.0), 33.315, 0.971),
+    "mvsec": PaperProtocol((256, 192), (0.8, 1.0), 26.366, 0.845),
+    "ddd17": PaperProtocol((256, 192), (0.0, 1.0), 29.428, 0.884),
+    "kitti": PaperProtocol((416, 128), (0.0, 1.0), 27.295, 0.928),
+    "cityscapes": PaperProtocol((256, 128), (0.0, 1.0), 33.315, 0.971),
 }
 """From Pini et al., with their scores for G and R. Each synthesizes six frames after a key-frame."""
 _PROTOCOL_KEYFRAME_EVERY = 7
@@ -40,7 +40,7 @@ class EvalConfig:
     keyframe_every: int = 6
     """Every Nth frame is a key-frame, and the others are scored."""
     methods: tuple[MethodName, ...] = ("network",)
-    """To score beside the three baselines. `generator` is the network without R."""
+    """To score beside the three baselines. `generator` is the network without its recurrent refinement."""
     weights: tuple[Path, ...] = ()
     """More networks to score, each under its file's name."""
     span: tuple[float, float] = (0.0, 1.0)

@@ -28,19 +28,19 @@ class AccumulatorNode(EvcolorNode):
         """By the prefix of their topics."""
         topics = [f"{prefix}/{kind}" for prefix in self._rates for kind in ("counts", "picture")]
         self._outputs = Outputs(self, dict.fromkeys(topics, IMAGE))
-        self._subscriber = StreamSubscriber(self, self._consume, frames=False, wanted=self._has_listeners)
+        self._subscriber = StreamSubscriber(self, self._consume, frames=False, wanted=self._has_subscribers)
         self._windows: dict[str, Windows] = {}
         self._frame_count = 0
 
     def status(self) -> Status:
-        if not self._has_listeners():
+        if not self._has_subscribers():
             return Status(OK, "Idle: no one subscribes to event frames.")
         if self._subscriber.waiting_for:
             return self.waiting(f"Waiting: {self._subscriber.waiting_for}.")
         return Status(OK, "Accumulating.", {"frames": self._frame_count})
 
-    def _has_listeners(self) -> bool:
-        return any(self._outputs.listeners(topic) for topic in self._outputs.types)
+    def _has_subscribers(self) -> bool:
+        return any(self._outputs.subscriber_count(topic) for topic in self._outputs.types)
 
     def _consume(self, item: Item) -> None:
         if isinstance(item, Reset):

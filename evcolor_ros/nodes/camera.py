@@ -100,7 +100,7 @@ class CameraNode(EvcolorNode):
         jumps = JumpDetector()
         for item in capture.read(clock, self._now, lambda: not self.stop.is_set()):
             if isinstance(item, ImuSample):
-                if outputs.listeners(IMU_TOPIC):
+                if outputs.subscriber_count(IMU_TOPIC):
                     outputs.send([imu_message(item.t, item.acceleration_g, item.degrees_per_second, frame_id)])
             elif isinstance(item, Frame) and item.size != capture.frame_size:
                 self._counts["frames dropped"] += 1

@@ -40,7 +40,9 @@ class DemoNode(EvcolorNode):
         self._has_hazards = settings.hazards
         self._write: Write | None = None
         self._arrivals: list[float] = []
-        self._scorer = WithheldFrameScorer(self, OWN_FRAMES, on_frame=self._on_frame, is_truth=self._is_clear)
+        self._scorer = WithheldFrameScorer(
+            self, OWN_FRAMES, on_frame=self._on_frame, is_ground_truth=self._is_free_of_hazards
+        )
         self.resources.callback(self._print_summary)
 
     def status(self) -> Status:
@@ -52,17 +54,17 @@ class DemoNode(EvcolorNode):
         elif topic == "preview":
             if self._write is None:  # Only now, so that a run with no output leaves no empty video.
                 self._write = self.resources.enter_context(open_frames(self._out, overwrite=False))
-            hazard = self._hazard_at(frame.t / SECOND)
+            hazard = self._keyframe_hazard_at(frame.t / SECOND)
             labels = f"Key-frame: {hazard}" if hazard else "Key-frame", "Events", "/evcolor/rgb"
             self._write(replace(frame, image=_labelled(frame.image, labels)))
 
-    def _hazard_at(self, seconds: float) -> str | None:
+    def _keyframe_hazard_at(self, seconds: float) -> str | None:
         """What is wrong with the key-frame in use. The drive's key-frames fall on multiples of their interval."""
         keyframe_s = round((seconds + 1e-6) // _KEYFRAME_INTERVAL_S * _KEYFRAME_INTERVAL_S, 6)
         return hazard_at(keyframe_s) if self._has_hazards else None
 
-    def _is_clear(self, t: Nanoseconds) -> bool:
-        return not (self._has_hazards and (hazard_at(t / SECOND) or self._hazard_at(t / SECOND)))
+    def _is_free_of_hazards(self, t: Nanoseconds) -> bool:
+        return not (self._has_hazards and (hazard_at(t / SECOND) or self._keyframe_hazard_at(t / SECOND)))
 
     def _print_summary(self) -> None:
         count = len(self._arrivals)

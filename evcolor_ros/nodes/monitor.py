@@ -28,7 +28,7 @@ class MonitorNode(EvcolorNode):
         super().__init__(name, stop)
         settings = self.declare(MonitorSettings)
         slop = round(settings.slop_ms * MILLISECOND)
-        self._scorer = WithheldFrameScorer(self, settings.keyframes, slop, last=_RECENT_FRAMES)
+        self._scorer = WithheldFrameScorer(self, settings.keyframes, slop, recent_frames=_RECENT_FRAMES)
         self._count_at_last_report = 0
         self._restored_at_last_report = 0
 
@@ -39,7 +39,7 @@ class MonitorNode(EvcolorNode):
         self._restored_at_last_report = self._scorer.restored_count
         if has_restored and not has_new_scores:
             return Status(
-                OK, "The frames are being restored, so the camera's are no truth. Use restore:=false to score."
+                OK, "The frames are being restored, so the camera's are no reference. Use restore:=false to score."
             )
         summary = self._scorer.summary()
         if summary is None or not has_new_scores:

@@ -41,7 +41,7 @@ _UNKNOWN_SUBSCRIBER_GRACE_S = 0.8  # For a subscriber that we do not know to con
 _LINGER_S = 1.0  # For the graph to finish what it has been given.
 
 
-class _Camera:
+class _RecordedCamera:
     """One camera of the recording, and its topics."""
 
     def __init__(self, recording: Recording, prefix: str, settings: PlayerSettings, event_format: Any) -> None:
@@ -92,7 +92,9 @@ class PlayerNode(EvcolorNode):
         for camera in self._cameras:
             types |= camera.types
         self._outputs = Outputs(self, types, latched=[topic for topic in types if topic.endswith("/tf_static")])
-        self._clock_topic = self.create_publisher(Clock, "/clock", qos_profile_sensor_data) if settings.clock else None
+        self._clock_publisher = (
+            self.create_publisher(Clock, "/clock", qos_profile_sensor_data) if settings.clock else None
+        )
 
         self._serve("~/pause", self._pacer.pause, "Paused.")
         self._serve("~/resume", self._pacer.resume, "Playing.")
@@ -115,14 +117,14 @@ class PlayerNode(EvcolorNode):
         damage = self._recording.reader.damage
         return Status(WARN, f"{message} {damage}", values) if damage else Status(OK, message, values)
 
-    def _open_cameras(self, event_format: Any) -> list[_Camera]:
+    def _open_cameras(self, event_format: Any) -> list[_RecordedCamera]:
         if not self._settings.stereo:
-            return [_Camera(self._recording, "", self._settings, event_format)]
+            return [_RecordedCamera(self._recording, "", self._settings, event_format)]
         right = self._recording.right_camera()
         if right is None:
             raise InputError(f"{self._recording.name} holds no left and right camera. Leave out stereo:=true.")
         sides = zip((self._recording, right), STEREO_SIDES, strict=True)
-        return [_Camera(recording, side, self._settings, event_format) for recording, side in sides]
+        return [_RecordedCamera(recording, side, self._settings, event_format) for recording, side in sides]
 
     def _choose_other_topics(self) -> dict[str, str]:
         """Return the message type for each name to publish, and log the topics that are left out."""
@@ -200,8 +202,8 @@ class PlayerNode(EvcolorNode):
             lateness_s = self._pacer.wait_until(message.t)
             if self.stop.is_set():
                 return
-            if self._clock_topic and message.topic == self._cameras[0].events_topic:
-                self._clock_topic.publish(Clock(clock=Time(nanoseconds=peek_stamp(message.raw)).to_msg()))
+            if self._clock_publisher and message.topic == self._cameras[0].events_topic:
+                self._clock_publisher.publish(Clock(clock=Time(nanoseconds=peek_stamp(message.raw)).to_msg()))
             self._outputs.publish(message.topic, message.raw)
             self._outputs.meter.note_latency(lateness_s)
         self.stop.wait(_LINGER_S)
@@ -219,7 +221,7 @@ class PlayerNode(EvcolorNode):
                 grace_s -= _ANNOUNCE_PERIOD_S
 
     def _is_subscribed(self, topic: str) -> bool:
-        if self._outputs.listeners(topic) < max(self._settings.subscribers, len(self._settings.wait_for)):
+        if self._outputs.subscriber_count(topic) < max(self._settings.subscribers, len(self._settings.wait_for)):
             return False
         subscribers = self.get_subscriptions_info_by_topic(self.resolve_topic_name(topic))
         return set(self._settings.wait_for) <= {subscriber.node_name for subscriber in subscribers}

@@ -22,7 +22,7 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.image.lens import Points, distort, undistort
 from evcolor_ros.core.image.resample import pixel_grid, sample, scaling
 from evcolor_ros.core.stream import Floats, Intrinsics, Item
-from evcolor_ros.core.units import MILLISECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, MILLISECOND, Nanoseconds
 from evcolor_ros.registration.coarse_search import Matrix, Overlap, SearchSpace, resized_planes, search_similarity
 from evcolor_ros.registration.registration import Camera, Registration, project
 from evcolor_ros.registration.temporal_gradients import TemporalGradients, band_pass
@@ -64,26 +64,30 @@ _SHIFT_PENALTY = 0.005
 
 Vector = NDArray[np.float64]
 """There are nine unknowns: x and y of where four control points land, in event pixels, and the delay in ms."""
-_DELAY_MS = 8
+_DELAY_INDEX = 8
+_CONTROL_POINTS = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) / 6
+"""As shares of the event camera's width and height."""
 
 
-def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | None = None) -> Registration:
+def register(items: Iterable[Item], event_camera: Camera, frames_lens: Intrinsics | None = None) -> Registration:
     """Register the frames in `items` to the event camera. Their lens is taken from them, unless one is given."""
-    gradients = TemporalGradients(items, events)
+    gradients = TemporalGradients(items, event_camera)
     require(gradients.frame_changes.any(), "The frames never change. Record while the rig or the scene moves.")
-    frames = replace(gradients.frame_camera, lens=frames_lens or gradients.frame_camera.lens)
+    frame_camera = replace(gradients.frame_camera, lens=frames_lens or gradients.frame_camera.lens)
     similarity, delay = _coarse_alignment(gradients)
 
-    control_points = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) / 6 * events.size
+    control_points = _CONTROL_POINTS * event_camera.size
     scale = abs(np.linalg.det(similarity)) ** 0.5
-    targets = undistort(project(similarity, control_points), frames.lens) / scale
+    targets = undistort(project(similarity, control_points), frame_camera.lens) / scale
     unknowns = np.append(targets, delay / MILLISECOND)
 
     levels = []
-    undistorted_points = undistort(control_points, events.lens)
+    undistorted_points = undistort(control_points, event_camera.lens)
     for small_sensor_sigma, pixel_count in _LEVELS:
-        sigma = small_sensor_sigma * max(1, max(events.size) / _SIGMA_SENSOR_SIDE)
-        levels.append(_Level(gradients, frames.lens, undistorted_points, scale, sigma, pixel_count, unknowns))
+        sigma = small_sensor_sigma * max(1, max(event_camera.size) / _SIGMA_SENSOR_SIDE)
+        levels.append(
+            _PyramidLevel(gradients, frame_camera.lens, undistorted_points, scale, sigma, pixel_count, unknowns)
+        )
         unknowns, cost = levels[-1].solve(unknowns, _WEAK_PRIOR)
     coarsest, finest = levels[0], levels[-1]
 
@@ -101,15 +105,16 @@ def register(items: Iterable[Item], events: Camera, frames_lens: Intrinsics | No
         f"{residual:.1f} px (at most {MAX_RESIDUAL_PX}). Record a distant, textured scene while turning the rig "
         "gently, and calibrate both lenses.",
     )
-    delay = round(unknowns[_DELAY_MS] * 1000) * 1000  # To the microsecond.
-    return Registration(events, frames, finest.homography(unknowns), delay, round(residual, 2), round(correlation, 3))
+    delay = round(unknowns[_DELAY_INDEX] * 1000) * MICROSECOND  # To the microsecond.
+    homography = finest.homography(unknowns)
+    return Registration(event_camera, frame_camera, homography, delay, round(residual, 2), round(correlation, 3))
 
 
 def _coarse_alignment(gradients: TemporalGradients) -> tuple[Matrix, Nanoseconds]:
     """A similarity from event pixels to frame pixels, and the frames' delay. Every second pair is enough for it."""
 
     def prefilter(planes: Floats) -> Floats:
-        return _unit(band_pass(planes, _SEARCH_SIGMA_PX))
+        return _unit_norm(band_pass(planes, _SEARCH_SIGMA_PX))
 
     def correlation(overlap: Overlap) -> Floats:
         energy = overlap.picture_energy
@@ -120,7 +125,7 @@ def _coarse_alignment(gradients: TemporalGradients) -> tuple[Matrix, Nanoseconds
     return scaling(1 / gradients.frame_shrink) @ best.view_to_picture, _SEARCH_DELAYS[best.view_index]
 
 
-class _Level:
+class _PyramidLevel:
     """The two cameras' changes, band-passed at `sigma` event pixels, and compared wherever events occurred."""
 
     def __init__(
@@ -140,14 +145,14 @@ class _Level:
         self._scale = scale
         self._sigma = sigma
         # The finite differences are wide, since event counts change in jumps.
-        self._steps = np.append(np.full(8, sigma / 3), sigma)
+        self._steps = np.append(np.full(_DELAY_INDEX, sigma / 3), sigma)
         frame_sigma = sigma * scale * gradients.frame_shrink
         self._frame_changes, shrink = _shrunk_band_pass(gradients.frame_changes, frame_sigma)
         self._frame_shrink = shrink * gradients.frame_shrink
         self._events_at_delay = lru_cache(4)(self._sample_events_at)
 
         camera = gradients.event_camera
-        event_changes, shrink = self._band_passed_events(unknowns[_DELAY_MS])
+        event_changes, shrink = self._band_passed_events(unknowns[_DELAY_INDEX])
         grid = project(scaling(1 / shrink), pixel_grid(event_changes.shape[:0:-1]).reshape(-1, 2))  # type: ignore[arg-type]
         undistorted = undistort(grid, camera.lens)
         self._pixels = self._active_pixels(event_changes, self._to_frames(undistorted, unknowns))[:pixel_count]
@@ -156,7 +161,7 @@ class _Level:
         self._tiles = tile_row * _TILES_PER_SIDE + tile_column
 
     def homography(self, unknowns: Vector) -> Matrix:
-        targets = self._scale * unknowns[:8].reshape(4, 2)
+        targets = self._scale * unknowns[:_DELAY_INDEX].reshape(4, 2)
         homography = cv2.getPerspectiveTransform(self._control_points.astype(np.float32), targets.astype(np.float32))
         return np.asarray(homography, np.float64)
 
@@ -166,7 +171,7 @@ class _Level:
         return fit.x, fit.cost
 
     def correlation(self, unknowns: Vector) -> float:
-        return float(np.sum(_unit(self._sample_frames(unknowns)) * self._sample_events(unknowns)))
+        return float(np.sum(_unit_norm(self._sample_frames(unknowns)) * self._sample_events(unknowns)))
 
     def residual_px(self, unknowns: Vector) -> float:
         """The residual misalignment in event pixels: the best further shift of each tile, weighted by its events."""
@@ -193,8 +198,8 @@ class _Level:
         return np.random.default_rng(0).permutation(active)
 
     def _errors(self, unknowns: Vector, prior: float) -> Vector:
-        mismatch = _unit(self._sample_frames(unknowns)) - self._sample_events(unknowns)
-        penalty = prior * _distance_from_similarity(self._control_points, unknowns[:8].reshape(4, 2))
+        mismatch = _unit_norm(self._sample_frames(unknowns)) - self._sample_events(unknowns)
+        penalty = prior * _distance_from_similarity(self._control_points, unknowns[:_DELAY_INDEX].reshape(4, 2))
         return np.concatenate([mismatch.ravel(), penalty])
 
     def _jacobian(self, unknowns: Vector, prior: float) -> Matrix:
@@ -215,11 +220,11 @@ class _Level:
 
     def _sample_events(self, unknowns: Vector) -> Floats:
         """(pairs, pixels), with unit norm."""
-        return self._events_at_delay(unknowns[_DELAY_MS])
+        return self._events_at_delay(unknowns[_DELAY_INDEX])
 
     def _sample_events_at(self, delay_ms: float) -> Floats:
         planes, _ = self._band_passed_events(delay_ms)
-        return _unit(planes.reshape(len(planes), -1).take(self._pixels, axis=1))
+        return _unit_norm(planes.reshape(len(planes), -1).take(self._pixels, axis=1))
 
     def _band_passed_events(self, delay_ms: float) -> tuple[Floats, float]:
         return _shrunk_band_pass(self._gradients.event_changes(round(delay_ms * MILLISECOND)), self._sigma)
@@ -234,7 +239,7 @@ def _shrunk_band_pass(planes: Floats, sigma: float) -> tuple[Floats, float]:
     return band_pass(resized_planes(planes, shrink), sigma * shrink), shrink
 
 
-def _unit(values: Floats) -> Floats:
+def _unit_norm(values: Floats) -> Floats:
     return values / np.float32(np.linalg.norm(values) + 1e-12)
 
 

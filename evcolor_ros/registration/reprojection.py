@@ -1,4 +1,4 @@
-"""Carries images between the two cameras of a rig, or between a sensor and its binned self."""
+"""Carries images between the two cameras of a rig, or between a sensor's full and binned resolutions."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from evcolor_ros.core.image.resample import pixel_grid, sample
 from evcolor_ros.core.stream import Floats
 from evcolor_ros.registration.registration import Registration
 
-_NOWHERE = -99.0
+_OUT_OF_VIEW = -99.0
+"""The coordinate of a point that the event camera does not see. Sampling there gives the border value."""
 _GRID_SPACING = 0.9
 """In event pixels. Images of the event camera are carried over on a grid this fine, and then enlarged."""
 
@@ -27,7 +28,7 @@ class Reprojector:
         self._event_size = math.ceil(width / binning), math.ceil(height / binning)
         frame_size = registration.frames.size
         is_one_camera = registration.events == registration.frames and (registration.homography == np.eye(3)).all()
-        self._is_merely_binned = binning > 1 and is_one_camera
+        self._is_binning_only = binning > 1 and is_one_camera
 
         sensor_points = pixel_grid(self._event_size) * binning + (binning - 1) / 2
         self.in_frames = registration.to_frames(sensor_points).astype(np.float32)
@@ -49,11 +50,11 @@ class Reprojector:
         self._box_size = right - left, bottom - top
 
         self._box_in_events = self._to_events(pixel_grid(self._box_size) + np.array([left, top]))
-        x, y, width, height = _box_within(self._box_in_events[..., 0] != _NOWHERE)
+        x, y, width, height = _box_within(self._box_in_events[..., 0] != _OUT_OF_VIEW)
         self.roi = left + x, top + y, width, height
         """A box that the event camera sees all of: left, top, width and height."""
 
-        step = binning if self._is_merely_binned else max(int(_GRID_SPACING * self.scale), 1)
+        step = binning if self._is_binning_only else max(int(_GRID_SPACING * self.scale), 1)
         self.row_step = step
         """In frame pixels, for `to_box_rows`."""
         grid = pixel_grid((math.ceil(self._box_size[0] / step), math.ceil(self._box_size[1] / step)))
@@ -62,7 +63,7 @@ class Reprojector:
 
     def to_box(self, image: NDArray[Any]) -> NDArray[Any]:
         """An image of the event camera, in the box. It is zero in the corners that the event camera does not see."""
-        if self._is_merely_binned:
+        if self._is_binning_only:
             return cv2.resize(image, None, fx=self._binning, fy=self._binning)[self.box]  # Far faster.
         return sample(image, self._box_in_events, extend=False)
 
@@ -74,7 +75,7 @@ class Reprojector:
         rows, columns = self._grid_in_events.shape[:2]
         coarse = np.empty((len(planes), rows, columns), np.float32)
         for plane, value, target in zip(planes, outside, coarse, strict=True):
-            if self._is_merely_binned:
+            if self._is_binning_only:
                 target[:] = plane[:rows, :columns]
             else:
                 points: Any = self._grid_in_events, None
@@ -94,11 +95,11 @@ class Reprojector:
         return np.asarray(shift, np.float32)
 
     def _to_events(self, frame_points: NDArray[np.float64]) -> Floats:
-        """In event pixels, (..., 2). A point that the event camera does not see is at _NOWHERE."""
+        """In event pixels, (..., 2). A point that the event camera does not see is at _OUT_OF_VIEW."""
         points = (self.registration.to_events(frame_points) - (self._binning - 1) / 2) / self._binning
         is_seen = _inside(points, self._event_size)
         points = points.clip(0, np.subtract(self._event_size, 1))
-        return np.where(is_seen[..., None], points, _NOWHERE).astype(np.float32)
+        return np.where(is_seen[..., None], points, _OUT_OF_VIEW).astype(np.float32)
 
 
 def _box_within(mask: NDArray[np.bool_]) -> tuple[int, int, int, int]:

@@ -47,16 +47,18 @@ class TemporalGradients:
     def __init__(self, items: Iterable[Item], event_camera: Camera) -> None:
         self.event_camera = event_camera
         times, greys, self._events = self._read(items)
-        require(len(times) >= _MIN_FRAMES, f"Registration needs at least 4 frames, and there are {len(times)}.")
+        require(
+            len(times) >= _MIN_FRAMES, f"Registration needs at least {_MIN_FRAMES} frames, and there are {len(times)}."
+        )
 
-        firsts = _most_changed_pairs(greys)
-        self._spans = np.array([times[first : first + 2] for first in firsts])
-        self.frame_changes: Floats = np.stack([_log_change(greys[first], greys[first + 1]) for first in firsts])
+        pair_starts = _most_changed_pairs(greys)
+        self._spans = np.array([times[first : first + 2] for first in pair_starts])
+        self.frame_changes: Floats = np.stack([_log_change(greys[first], greys[first + 1]) for first in pair_starts])
         """(pairs, height, width), at `frame_shrink` times the frames' size."""
         self._valid_mask = _not_hot(self._events, event_camera.size)
 
     def event_changes(self, frame_delay: Nanoseconds, every: int = 1) -> Floats:
-        """The sum of the polarities over every `every`th pair, as (pairs, height, width)."""
+        """The sum of the polarities over each pair, or one pair in `every`: (pairs, height, width)."""
         cuts = self._events.t.searchsorted(self._spans[::every] - frame_delay, "right")
         sums = np.stack([net_events(self._events[start:end], self.event_camera.size) for start, end in cuts])
         sums *= self._valid_mask

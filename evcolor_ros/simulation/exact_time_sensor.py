@@ -21,11 +21,11 @@ from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.simulation.sensor_params import SensorParams
 
 _IDLE_SWEEP_S = 50e-6  # The time that the readout takes to pass over all rows when it has nothing to read.
-_RANDOM_TABLE = 1 << 12  # Random numbers are drawn once, and reused in turn.
+_RANDOM_TABLE_SIZE = 1 << 12  # Random numbers are drawn once, and reused in turn.
 _EVENTS_PER_PIXEL = 6  # The room in one packet.
 _LOW_LIGHT = 0.25  # Where `low_light_gains` begin.
-_NEVER = 1e9
-_SETTLED = -30  # exp() of less would be a slow, subnormal number.
+_NEVER = 1e9  # In seconds.
+_MIN_EXPONENT = -30  # exp() of less would be a slow, subnormal number.
 
 # The planes of the pixels' state. Times are in seconds from the start of the current exposure.
 _LEVEL = 0  # At that start.
@@ -64,8 +64,8 @@ class ExactTimeSensor:
         pixels[_NOISE_DUE] = random.exponential(noise_interval_s, light.shape)
         pixels[_DUE] = _NEVER
         self._pixels = pixels
-        jitters = np.exp(params.threshold_jitter * random.standard_normal(_RANDOM_TABLE, np.float32))
-        noise_intervals = random.standard_exponential(_RANDOM_TABLE, np.float32) * np.float32(noise_interval_s)
+        jitters = np.exp(params.threshold_jitter * random.standard_normal(_RANDOM_TABLE_SIZE, np.float32))
+        noise_intervals = random.standard_exponential(_RANDOM_TABLE_SIZE, np.float32) * np.float32(noise_interval_s)
         timing = map(float, (params.readout_rate, params.refractory_s, params.reset_loss, params.rise_s))
         self._readout_constants = (*timing, jitters, noise_intervals)
         self._readout = np.zeros(3)
@@ -86,7 +86,7 @@ class ExactTimeSensor:
             packet.t[:count] += self.t
             packets.append(packet[:count])
 
-        unsettled = np.exp(np.maximum(pixels[_RATE] * -seconds, _SETTLED))
+        unsettled = np.exp(np.maximum(pixels[_RATE] * -seconds, _MIN_EXPONENT))
         pixels[_LEVEL] = pixels[_TARGET] + (pixels[_LEVEL] - pixels[_TARGET]) * unsettled
         pixels[_NOISE_DUE] -= seconds
         pixels[_DUE] -= seconds
@@ -138,10 +138,10 @@ def _schedule(pixels: Floats, y: int, x: int, earliest: float, rise_s: float) ->
 def _reset(pixels: Floats, y: int, x: int, awake_at: float, reset_loss: float, rise_s: float) -> None:
     """After an event, the pixel takes its level at the end of the refractory period as its reference."""
     change = pixels[_TARGET, y, x] - pixels[_LEVEL, y, x]
-    so_far = change * (1 - math.exp(np.float32(max(-awake_at * pixels[_RATE, y, x], _SETTLED))))
+    so_far = change * (1 - math.exp(np.float32(max(-awake_at * pixels[_RATE, y, x], _MIN_EXPONENT))))
     if awake_at < rise_s:
-        lights_so_far = math.log1p(math.expm1(change) * awake_at / rise_s)
-        so_far = lights_so_far if abs(lights_so_far) < abs(so_far) else so_far
+        light_change_so_far = math.log1p(math.expm1(change) * awake_at / rise_s)
+        so_far = light_change_so_far if abs(light_change_so_far) < abs(so_far) else so_far
     sign = pixels[_SIGN, y, x]
     threshold = pixels[_ON_THRESHOLD if sign > 0 else _OFF_THRESHOLD, y, x] * pixels[_JITTER, y, x]
     fired_at_level = pixels[_REFERENCE, y, x] + sign * threshold
@@ -187,13 +187,13 @@ def _read_rows(
                     on[count] = pixels[_SIGN, y, x] > 0
                     if pixels[_SIGN, y, x] == 0:
                         on[count] = draw % 3 > 0  # Two noise events in three are ON.
-                        pixels[_NOISE_DUE, y, x] = t + noise_intervals[draw % _RANDOM_TABLE]
+                        pixels[_NOISE_DUE, y, x] = t + noise_intervals[draw % _RANDOM_TABLE_SIZE]
                     times[count] = stamp
                     xs[count] = x
                     ys[count] = y
                     count += 1
                     _reset(pixels, y, x, t + refractory_s, reset_loss, rise_s)
-                    pixels[_JITTER, y, x] = jitters[draw % _RANDOM_TABLE]
+                    pixels[_JITTER, y, x] = jitters[draw % _RANDOM_TABLE_SIZE]
                     _schedule(pixels, y, x, t + refractory_s, rise_s)
                 soonest = min(soonest, due[y, x])
             row_due[y] = soonest

@@ -20,6 +20,7 @@ _DARK_PHOTOCURRENT = 0.1
 _MID_GREY_PHOTOCURRENT = 0.5 + _DARK_PHOTOCURRENT
 """Where the noise has its stated rate. It is higher in the dark."""
 _JUST_UNDER_ONE = 0.999
+"""Scales a dither, so that rounding in float32 cannot add an event to a whole count."""
 
 
 class StepEvents(NamedTuple):

@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.errors import require
 from evcolor_ros.core.stream import Events, Floats, Frame, Image, Item, Progress, Reset, as_rgb
-from evcolor_ros.core.units import SECOND, Nanoseconds
+from evcolor_ros.core.units import MICROSECOND, SECOND, Nanoseconds
 from evcolor_ros.simulation.footage import Footage
 from evcolor_ros.simulation.sensor_params import DAYLIGHT_DAVIS, SensorParams, ideal_sensor
 from evcolor_ros.simulation.settings import SimConfig
 from evcolor_ros.simulation.stepped_sensor import StepEvents, SteppedSensor
-
-_MICROSECOND = 1000
 
 
 def simulate_events(footage: Footage, settings: SimConfig) -> Iterator[Item]:
@@ -71,8 +69,8 @@ def _timed_events(step: StepEvents, start: Nanoseconds, end: Nanoseconds, random
     order_in_pixel = np.arange(len(signal_pixels)) - signal_pixels.searchsorted(signal_pixels)
     signal_shares = first[signal_pixels] + order_in_pixel * spacing[signal_pixels]
     shares = np.concatenate([signal_shares, random.random(len(noise_pixels))]).clip(0, 1)
-    microseconds = (shares * (end - start) // _MICROSECOND + 1).astype(np.int64)
-    t = np.minimum(start + _MICROSECOND * microseconds, end)
+    microseconds = (shares * (end - start) // MICROSECOND + 1).astype(np.int64)
+    t = np.minimum(start + MICROSECOND * microseconds, end)
 
     y, x = np.divmod(np.concatenate([signal_pixels, noise_pixels]), step.signal.shape[1])
     polarity = np.concatenate([signal[signal_pixels], noise[noise_pixels]]) > 0

@@ -95,7 +95,8 @@ def _run_jobs(job: "partial[str]", outputs: Mapping[Path, Path | None], batch: B
         for recording, output in outputs.items():
             # A worker may have another working directory. `sim` is a name, not a path.
             source = recording.absolute() if recording.exists() else recording
-            recording_of[executor.submit(job, source, output and output.absolute())] = recording
+            target = output.absolute() if output else None
+            recording_of[executor.submit(job, source, target)] = recording
         for future in as_completed(recording_of):
             error = future.exception()
             if error is None:

@@ -26,10 +26,10 @@ def cluster_workers(address: str) -> Iterator[Executor]:
 
 
 @contextmanager
-def local_workers(wanted: int, tasks: int) -> Iterator[Executor]:
-    """`wanted` processes, or with 0 one for each core, but no more than there are `tasks`."""
+def local_workers(jobs: int, tasks: int) -> Iterator[Executor]:
+    """`jobs` processes, or with 0 one for each core, but no more than there are `tasks`."""
     cores = len(os.sched_getaffinity(0))
-    count = max(min(wanted or cores, tasks), 1)
+    count = max(min(jobs or cores, tasks), 1)
     workers = _IsolatedProcesses(count, threads=max(cores // count, 1))
     try:
         yield workers

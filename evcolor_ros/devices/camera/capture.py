@@ -15,11 +15,10 @@ from evcolor_ros.core.image.bit_depth import BitDepth
 from evcolor_ros.core.image.lens import load_lens
 from evcolor_ros.core.stream import Events, Frame, Intrinsics, Progress, Trigger
 from evcolor_ros.core.time.clock_sync import ClockSync
-from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.devices.camera.connection import CameraUnavailable, reason
+from evcolor_ros.core.units import MICROSECOND, Nanoseconds
+from evcolor_ros.devices.camera.connection import CameraUnavailable, short_message
 from evcolor_ros.devices.camera.settings import CameraSettings
 
-_MICROSECOND = 1000  # dv-processing's unit of time, in ours.
 _IDLE_S = 0.002  # dv-processing does not block when it has nothing.
 _MAX_BACKLOG_POLLS = 2000  # Ten seconds of batches.
 _IS_RISING = {
@@ -71,9 +70,9 @@ class Capture:
                 if not all(source.isRunning() for source in self._inputs):
                     raise CameraUnavailable(f"The connection to {self.name} was lost.")
                 time.sleep(_IDLE_S)
-            marks = [item.t for item in items if isinstance(item, Progress)]
-            if marks:
-                clock.observe(marks[-1], now())
+            progress_times = [item.t for item in items if isinstance(item, Progress)]
+            if progress_times:
+                clock.observe(progress_times[-1], now())
                 knows_offset = True
             # Only the events tell the offset well, so what comes before the first of them is dropped.
             if not knows_offset:
@@ -95,23 +94,23 @@ class Capture:
         try:
             return [*self._next_events(), *self._next_frame(), *self._next_triggers(), *self._next_imu()]
         except (RuntimeError, IndexError) as error:
-            raise CameraUnavailable(f"The connection to {self.name} failed: {reason(error)}") from error
+            raise CameraUnavailable(f"The connection to {self.name} failed: {short_message(error)}") from error
 
     def _next_events(self) -> Iterator[Events | Progress]:
         batch = self._events.getNextEventBatch()
         if batch is None or len(batch) == 0:
             return
         columns = self._filtered(batch).numpy()
-        yield Events(columns["timestamp"] * _MICROSECOND, columns["x"], columns["y"], columns["polarity"])
-        yield Progress(batch.getHighestTime() * _MICROSECOND - 1)  # The next batch may begin with the same stamp.
+        yield Events(columns["timestamp"] * MICROSECOND, columns["x"], columns["y"], columns["polarity"])
+        yield Progress(batch.getHighestTime() * MICROSECOND - 1)  # The next batch may begin with the same stamp.
 
     def _next_frame(self) -> Iterator[Frame]:
         frame = None if self._frames is None else self._frames.getNextFrame()
         if frame is None:
             return
-        exposure = frame.exposure // timedelta(microseconds=1) * _MICROSECOND
+        exposure = frame.exposure // timedelta(microseconds=1) * MICROSECOND
         # dv-processing stamps the start of the exposure; events line up with its middle.
-        t = frame.timestamp * _MICROSECOND + exposure // 2
+        t = frame.timestamp * MICROSECOND + exposure // 2
         # A copy, because dv-processing owns the pixels.
         pixels = np.array(frame.image) if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2RGB)
         intrinsics = self.intrinsics if self.frame_size == self.size else Intrinsics()
@@ -121,13 +120,13 @@ class Capture:
         batch = None if self._triggers is None else self._triggers.getNextTriggerBatch()
         for edge in batch or ():
             if edge.type in _IS_RISING:
-                yield Trigger(edge.timestamp * _MICROSECOND, _IS_RISING[edge.type])
+                yield Trigger(edge.timestamp * MICROSECOND, _IS_RISING[edge.type])
 
     def _next_imu(self) -> Iterator[ImuSample]:
         batch = None if self._imu is None else self._imu.getNextImuBatch()
         for sample in batch or ():
             yield ImuSample(
-                sample.timestamp * _MICROSECOND,
+                sample.timestamp * MICROSECOND,
                 (sample.accelerometerX, sample.accelerometerY, sample.accelerometerZ),
                 (sample.gyroscopeX, sample.gyroscopeY, sample.gyroscopeZ),
             )

@@ -19,7 +19,7 @@ _UDEV_RULE = (
     f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{_VENDOR}", ATTR{{idProduct}}=="{_PRODUCTS}", MODE="0660", GROUP="plugdev"'
 )
 _BATCH_INTERVAL = timedelta(milliseconds=5)  # Half of one of the windows in which events are published.
-_MAX_REASON_LENGTH = 200
+_MAX_MESSAGE_LENGTH = 200
 
 
 class CameraUnavailable(Exception):
@@ -41,7 +41,9 @@ def connect(settings: CameraSettings) -> list[Any]:
         camera = dv.io.camera.open(chosen[0])
         configure(camera, settings)
     except (RuntimeError, IndexError) as error:
-        raise CameraUnavailable(lacking_permission() or f"Camera {chosen[0]} does not open: {reason(error)}") from error
+        raise CameraUnavailable(
+            lacking_permission() or f"Camera {chosen[0]} does not open: {short_message(error)}"
+        ) from error
     return [camera]
 
 
@@ -90,9 +92,9 @@ def lacking_permission(root: Path = Path("/")) -> str | None:
     return None
 
 
-def reason(error: Exception) -> str:
+def short_message(error: Exception) -> str:
     """dv-processing appends a stack trace to its messages."""
-    return " ".join(str(error).partition("Stacktrace")[0].split())[-_MAX_REASON_LENGTH:]
+    return " ".join(str(error).partition("Stacktrace")[0].split())[-_MAX_MESSAGE_LENGTH:]
 
 
 def _open_stream(address: str) -> Any:

@@ -1,4 +1,4 @@
-"""What every light's driver provides. `LightController` decides when a driver is called, and is its only caller."""
+"""What every light's driver provides. `LightController` alone makes a driver play."""
 
 import time
 from abc import ABC, abstractmethod

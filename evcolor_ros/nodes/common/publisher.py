@@ -35,8 +35,7 @@ class Outputs:
             for topic, msgtype in types.items()
         }
 
-    def listeners(self, topic: str) -> int:
-        """The number of subscribers."""
+    def subscriber_count(self, topic: str) -> int:
         return int(self._publishers[topic].get_subscription_count())
 
     def publish(self, topic: str, raw: bytes) -> None:
@@ -45,7 +44,7 @@ class Outputs:
 
     def offer(self, topic: str, make: Callable[[], bytes]) -> None:
         """Make and publish a message only if someone subscribes."""
-        if self.listeners(topic):
+        if self.subscriber_count(topic):
             self.publish(topic, make())
 
     def send(self, messages: Iterable[Message]) -> None:

@@ -28,7 +28,7 @@ class _Score(NamedTuple):
     ssim: float
 
 
-class Summary(NamedTuple):
+class ScoreSummary(NamedTuple):
     frames: int
     psnr: float
     held_psnr: float
@@ -43,9 +43,9 @@ class WithheldFrameScorer:
 
     Args:
         slop: How far apart the stamps of a pair may be.
-        last: Summarise only this many of the latest frames. None takes all.
+        recent_frames: Summarise only this many of the latest frames. None takes all.
         on_frame: Called with each topic's name and frame.
-        is_truth: Whether the camera's frame of this time is fit to score against.
+        is_ground_truth: Whether the camera's frame of this time is fit to score against.
     """
 
     def __init__(
@@ -53,9 +53,9 @@ class WithheldFrameScorer:
         node: EvcolorNode,
         camera_topic: str,
         slop: Nanoseconds = 0,
-        last: int | None = None,
+        recent_frames: int | None = None,
         on_frame: Callable[[str, Frame], None] = lambda topic, frame: None,
-        is_truth: Callable[[Nanoseconds], bool] = lambda t: True,
+        is_ground_truth: Callable[[Nanoseconds], bool] = lambda t: True,
     ) -> None:
         self.count = 0
         """How many frames have been scored."""
@@ -65,8 +65,8 @@ class WithheldFrameScorer:
         node.create_subscription(Header, "restored", self._note_restored, _DEPTH)
         self._slop = slop
         self._on_frame = on_frame
-        self._is_truth = is_truth
-        self._scores: deque[_Score] = deque(maxlen=last)
+        self._is_ground_truth = is_ground_truth
+        self._scores: deque[_Score] = deque(maxlen=recent_frames)
         self._waiting: dict[str, deque[Frame]] = {}
         for topic in ("rgb", "preview", camera_topic):
             self._waiting[topic] = deque(maxlen=_DEPTH)
@@ -74,11 +74,11 @@ class WithheldFrameScorer:
             receive = partial(self._receive, topic, BitDepth())
             subscribe_raw(node, IMAGE, topic, receive, _DEPTH, reliable=topic != camera_topic)
 
-    def summary(self) -> Summary | None:
+    def summary(self) -> ScoreSummary | None:
         if not self._scores:
             return None
         errors, held_errors, similarities = zip(*self._scores, strict=True)
-        return Summary(len(errors), psnr(errors), psnr(held_errors), fmean(similarities))
+        return ScoreSummary(len(errors), psnr(errors), psnr(held_errors), fmean(similarities))
 
     def _note_restored(self, header: Header) -> None:
         self._restored_stamps.append(header.stamp.sec * SECOND + header.stamp.nanosec)
@@ -97,7 +97,7 @@ class WithheldFrameScorer:
             frames.remove(match)
         if matches[0].t in self._restored_stamps:
             self.restored_count += 1
-        elif self._is_truth(frame.t):
+        elif self._is_ground_truth(frame.t):
             self._score(*(as_rgb(match.image) for match in matches))
 
     def _score(self, shown: Image, preview: Image, true: Image) -> None:

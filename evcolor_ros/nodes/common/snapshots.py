@@ -29,7 +29,7 @@ from evcolor_ros.recordings.writers.rosbag import open_bag
 _CYCLES = 6
 _MAX_LENGTH = 4 * SECOND  # A slow pattern gets fewer cycles,
 _MIN_CYCLES = 1.4  # but always enough to lock on to.
-_TIMEOUT_S = 5.0
+_TIMEOUT_S = 5.0  # For the next events, and for the controller's reply.
 _POLL_S = 0.1
 _SEARCH_PERIOD_S = 0.5
 
@@ -62,7 +62,8 @@ class Snapshots:
     def save(self, rig: Rig) -> Path:
         """Take a snapshot, and return the folder that holds it."""
         scene = self.scene_in_view(rig)
-        folder = self._folder / f"{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]  # To the millisecond.
+        name = f"{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]  # To the millisecond.
+        folder = self._folder / name
         with atomic_output(folder, overwrite=False) as draft:
             draft.mkdir()
             with open_bag(draft / _EVENTS_FILE, overwrite=False) as write:

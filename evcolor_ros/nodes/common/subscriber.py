@@ -140,8 +140,9 @@ class StreamSubscriber:
         self._search_timer.timer_period_ns = round(period_s * 1e9)
 
     def _choose_topics(self) -> None:
-        is_free_choice = self._other_camera and not self._named_keyframes
-        types = self._discovery.robot_types if is_free_choice else self._discovery.types
+        # The frames of a separate camera may be in any namespace, but never in another robot's.
+        searches_all_cameras = self._other_camera and not self._named_keyframes
+        types = self._discovery.robot_types if searches_all_cameras else self._discovery.types
         try:
             self.decoder = self.decoder or self._make_decoder()
             topics = self.decoder.topics
@@ -179,7 +180,8 @@ class StreamSubscriber:
         for topic in sorted(missing, key=self._reading_order):
             depth = _IMAGE_DEPTH if topic == decoder.topics.keyframes else _DEPTH
             self._subscriptions[topic] = self._discovery.subscribe(topic, partial(self._read_all, topic), depth)
-        self._subscriptions = {t: self._subscriptions[t] for t in sorted(self._subscriptions, key=self._reading_order)}
+        in_order = sorted(self._subscriptions, key=self._reading_order)
+        self._subscriptions = {topic: self._subscriptions[topic] for topic in in_order}
 
     def _reading_order(self, topic: str) -> int:
         """A frame needs its camera_info and exposure, and the events that complete an output time need the frame."""

@@ -29,13 +29,13 @@ class _Entry(NamedTuple):
 
 
 class ItemQueue:
-    """The queue alone. One thread puts, and another takes."""
+    """The queue itself, without ROS. One thread puts, and another takes."""
 
     def __init__(self, stop: threading.Event) -> None:
         self.dropped_events = 0
         self.last_put = time.monotonic()
         self.arrived = self.last_put
-        """When the item that the worker has in hand was put."""
+        """When the item that the worker is processing was put."""
         self._stop = stop
         self._entries: deque[_Entry] = deque()
         self._commands: deque[Callable[[], None]] = deque()
@@ -126,7 +126,7 @@ class WorkQueue:
 
     @property
     def lag(self) -> float:
-        """The seconds since the item that the worker has in hand arrived."""
+        """The seconds since the item that the worker is processing arrived."""
         return time.monotonic() - self._queue.arrived
 
     def is_behind(self) -> bool:

@@ -37,7 +37,6 @@ def run_graph(nodes: Sequence[NodeSpec]) -> int:
                 print(f"evcolor: {node.name} crashed, and is started again.", file=sys.stderr)
                 children[node] = _start(node, {RESPAWN_VARIABLE: "1"})
 
-    supervisor.is_stopping = True
     for child in children.values():
         child.terminate()
     for node, child in children.items():
@@ -45,7 +44,7 @@ def run_graph(nodes: Sequence[NodeSpec]) -> int:
             child.wait(STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             child.kill()
-        supervisor.should_respawn(node, child.wait())
+        supervisor.note_final_exit(node, child.wait())
     if supervisor.failure:
         print(f"evcolor: {supervisor.failure}", file=sys.stderr)
     return 1 if supervisor.failure else 0

@@ -27,13 +27,16 @@ class Supervisor:
 
     def should_respawn(self, node: NodeSpec, returncode: int) -> bool:
         """Note that `node` has exited. If it is not to be restarted, the graph is stopping."""
-        has_failed = returncode not in _CLEAN_EXITS
+        has_crashed = returncode not in (*_CLEAN_EXITS, _BAD_INPUT)
         now = time.monotonic()
         recent = [t for t in self._respawn_times[node] if now - t < _RESPAWN_WINDOW_S]
-        if has_failed and returncode != _BAD_INPUT and not self.is_stopping and len(recent) < node.max_respawns:
+        if has_crashed and not self.is_stopping and len(recent) < node.max_respawns:
             self._respawn_times[node] = [*recent, now]
             return True
-        self.is_stopping = True
-        if has_failed and self.failure is None:
-            self.failure = f"{node.name} failed, so the graph has stopped."
+        self.note_final_exit(node, returncode)
         return False
+
+    def note_final_exit(self, node: NodeSpec, returncode: int) -> None:
+        self.is_stopping = True
+        if returncode not in _CLEAN_EXITS and self.failure is None:
+            self.failure = f"{node.name} failed, so the graph has stopped."
