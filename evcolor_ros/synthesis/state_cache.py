@@ -92,8 +92,8 @@ class StateCache:
 
     def reset(self) -> None:
         """Forget everything but the calibration."""
-        if self._keyframes:
-            self._derive(self._keyframes[-1].t)
+        if self._keyframes:  # The last one counts too, whether or not a frame has been made from it.
+            self._derive(self._keyframes[-1].t + self._stepper.settling_time)
         self._initial_sensor = self.sensor
         self._keyframes = []
         self._states = []

@@ -81,6 +81,8 @@ class Stepper:
         self._restorer = restorer
         self.look_back = RECENT + MAX_EXPOSURE if restorer else LOOK_BACK
         """How far before a state the events may still be needed."""
+        self.settling_time = RECENT // 2 if restorer else 0
+        """How far after a key-frame's stamp the events may still change its state: half the longest exposure."""
         self.restores = restorer is not None
 
     def before_keyframes(self, sensor: SensorModel, t: Nanoseconds) -> StreamState | None:

@@ -240,3 +240,22 @@ def test_a_binned_sensor_is_shown_from_events_alone():
 def test_the_compiled_loops_restore_as_plain_torch_does(camera):
     drive = filmed(camera, until=200 * MS)
     assert psnr(loaded(drive).render(160 * MS), loaded(drive, backend="torch").render(160 * MS)) > 38
+
+
+def test_the_calibration_that_a_reset_keeps_does_not_depend_on_what_was_rendered():
+    drive = filmed(scene, until=100 * MS)
+    rendered, unrendered = loaded(drive, until=200 * MS), loaded(drive, until=200 * MS)
+    rendered.render(200 * MS)
+    rendered.reset()
+    unrendered.reset()
+    assert rendered.sensor().keyframe_pairs == 1
+    assert unrendered.sensor() == rendered.sensor()
+
+
+def test_a_line_sensor_with_a_blurred_keyframe_is_rendered():
+    phase = np.arange(128) * (2 * np.pi / 32)
+    moving_waves = random_events(5000, size=(128, 1), start=0, span_us=60_000)
+    synthesizer = Synthesizer(128, 1)
+    synthesizer.add_events(replace(moving_waves, polarity=np.cos(phase)[moving_waves.x] > 0))
+    synthesizer.add_keyframe(np.uint8([120 + 20 * np.sin(phase)]), 30 * MS, exposure=EXPOSURE)
+    assert synthesizer.render(50 * MS).shape == (1, 128, 3)

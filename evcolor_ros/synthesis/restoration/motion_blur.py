@@ -75,6 +75,8 @@ def is_smeared(image: Image, stamp: Nanoseconds, exposure: Nanoseconds, events: 
     """A closer look, as cells hide whether a frame is sharp: a sharp one fits a brief interval's events the better."""
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     rows, columns = (side // _FINE_CELL for side in grey.shape)
+    if rows == 0 or columns == 0:
+        return False
     whole_cells = grey[: rows * _FINE_CELL, : columns * _FINE_CELL]
     levels = cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
     log_luma = np.log(levels + np.float32(255 * BLACK_LEVEL), dtype=np.float32)
