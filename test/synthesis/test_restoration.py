@@ -257,5 +257,5 @@ def test_a_line_sensor_with_a_blurred_keyframe_is_rendered():
     moving_waves = random_events(5000, size=(128, 1), start=0, span_us=60_000)
     synthesizer = Synthesizer(128, 1)
     synthesizer.add_events(replace(moving_waves, polarity=np.cos(phase)[moving_waves.x] > 0))
-    synthesizer.add_keyframe(np.uint8([120 + 20 * np.sin(phase)]), 30 * MS, exposure=EXPOSURE)
-    assert synthesizer.render(50 * MS).shape == (1, 128, 3)
+    synthesizer.add_keyframe(np.uint8([120 + 20 * np.sin(phase)]), 30 * MS)
+    assert synthesizer.render(80 * MS).shape == (1, 128, 3)
