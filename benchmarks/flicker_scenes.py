@@ -1,13 +1,14 @@
 """Simulated flicker recordings of surfaces with measured spectra, from colour-science."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
 
 from evcolor_ros.core.image.colour import chart, to_bytes, to_srgb
 from evcolor_ros.core.stream import Item
+from evcolor_ros.core.units import SECOND, Nanoseconds
 from evcolor_ros.devices.light.pattern import Pattern
 from evcolor_ros.simulation.flicker_rig import AmbientLight, Scene, SimulatedRig
 from evcolor_ros.simulation.sensor_params import SensorParams
@@ -72,15 +73,16 @@ def board(patches: np.ndarray, size: tuple[int, int] = SIZE, fill: float = 1.0) 
 
 
 def record(
-    scene: Scene,
+    scene: Scene | Callable[[Nanoseconds], Scene],
     pattern: Pattern,
-    params: SensorParams = SensorParams(),
-    ambient: float = 0.002,
-    cycles: float = 4.3,
+    params: SensorParams,
+    ambient: float,
+    cycles: float,
     seed: int = 0,
 ) -> Iterator[Item]:
+    """The events after a warm-up, in which the pixels forget how the simulation began."""
     simulated_rig = SimulatedRig(scene, params, AmbientLight(ambient), np.random.default_rng(seed))
-    first = 2 * len(pattern) if pattern.period < 1e9 else 2
+    first = 2 * len(pattern) if pattern.period < SECOND else 2
     for _ in simulated_rig.play(pattern, range(first)):
         pass
     yield from simulated_rig.play(pattern, range(first, first + round(cycles * len(pattern))))
