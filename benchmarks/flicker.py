@@ -40,7 +40,7 @@ def calibrated(
 
 
 def trial(label: str, calibration: ColourCalibration, ambient: float = DARK_ROOM, nearness: float = 1.0) -> None:
-    """Print the mean error of a ColorChecker's patches. From farther away, the truth is a photo at the same exposure."""
+    """Print the mean error of a ColorChecker's patches. From farther away, the truth is darker too."""
     rig = calibration.estimator.rig
     scene, photo, labels = board(color_checker(), rig.size, fill=nearness)
     scene[..., :3] *= nearness**2

@@ -25,6 +25,7 @@ _BINS_IN_SHORTEST_STEP = 24
 _BURST_BINS = 3  # A burst is the rise from this many bins to the next as many.
 _STEP_BURST_BINS = np.arange(-5, 9)  # Around a step, where its burst may lie.
 _STRAY_BURST = 0.6  # As a share of the strongest step's burst.
+_REPEAT_CORRELATION = 0.7
 _AMBIGUOUS_SCORE = 0.8  # A phase that scores this share of the best is a candidate too.
 _WRONG_POLARITY_SCORE = 0.3
 _TAIL_SHARE = 0.12  # Of a rising step's ON events, as many may still come in a falling one.
@@ -94,8 +95,10 @@ def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanosecond
     best_row = int(scores.max(1).argmax())
     ratio = float(ratios[best_row])
     best_clock = LightClock(pattern, start + int(scores[best_row].argmax()) * bin_length, ratio)
-    if _has_bursts_between_steps(bursts, (best_clock.start_of(numbers) - start) // bin_length):
-        raise NoLock("the light changes between the pattern's steps: is it playing another pattern?")
+    step_bins = (best_clock.start_of(numbers) - start) // bin_length
+    half_period_bins = round(ratio * pattern.period / bin_length / 2)
+    if _has_bursts_between_steps(bursts, step_bins) and _repeats_after(bursts, half_period_bins):
+        raise NoLock("the light plays twice as fast as the pattern")
     candidates = _candidate_phases(pattern, scores[best_row], bin_length / ratio)
     if len(candidates) < 2:
         return best_clock
@@ -172,12 +175,18 @@ def _bursts(totals: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def _has_bursts_between_steps(bursts: NDArray[np.float64], step_bins: NDArray[np.int64]) -> bool:
-    """As under a pattern that is twice as fast, whose every other step fits. One stray burst does not count."""
+    """Slow pixels cause them, and so does a faster pattern of which every other step fits."""
     near_a_step = np.isin(np.arange(len(bursts)), step_bins[:, None] + _STEP_BURST_BINS)
     strengths = bursts.max(1)
     is_strong = strengths > _STRAY_BURST * strengths[near_a_step].max()
     stray_bins = np.flatnonzero(is_strong & ~near_a_step)
     return len(stray_bins) > 0 and bool(np.ptp(stray_bins) > _BINS_IN_SHORTEST_STEP)
+
+
+def _repeats_after(bursts: NDArray[np.float64], bins: int) -> bool:
+    earlier = bursts[:-bins].ravel()
+    later = bursts[bins:].ravel()
+    return bool(earlier @ later > _REPEAT_CORRELATION * np.linalg.norm(earlier) * np.linalg.norm(later))
 
 
 def _candidate_phases(pattern: Pattern, scores: NDArray[np.float64], bin_length: float) -> list[int]:
