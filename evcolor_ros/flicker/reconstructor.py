@@ -22,10 +22,14 @@ from evcolor_ros.flicker.history import History
 from evcolor_ros.flicker.motion import Motion, MotionEstimator, align_steps
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
+from evcolor_ros.flicker.sync.phase_search import max_phase_error_ms
 
-_MAX_PHASE_CORRECTION_MS = 1.2
+_MAX_EARLY_MS = 1.2  # How early the tracker can be, in a scene that is brighter than the chart.
+_PHASE_ITERATIONS = 3
 _LARGE_PHASE_ERROR_MS = 0.1  # From here on it is worth the time to compute a cycle's features again.
+_PHASE_TOLERANCE = 0.1  # Plus this share of the correction, as slow pixels need less precision.
 _PHASE_SMOOTHING = 0.5  # The share of a smaller error that is corrected in the next cycle.
+_MAX_JUDGED_LAG_MS = 1.5  # Pixels that answer this much later than on the chart do not settle within a step.
 _MAX_MOVING_SHARE = 0.15  # With more of the view in motion, its extra events would pass for lower thresholds.
 
 
@@ -126,12 +130,15 @@ class Reconstructor:
         """The tracker finds the steps a little later in a darker scene. The estimator measures by how much."""
         aligned = align_steps(features, cycle, motion)
         is_timed_by_sync_pulses = self._trigger_lead is not None and cycle.trigger_lead is not None
-        before = self._phase_correction_ms
-        error_ms = -before if is_timed_by_sync_pulses else self._estimator.phase_error_ms(aligned)
-        is_large = abs(error_ms) > _LARGE_PHASE_ERROR_MS
-        corrected = before + (error_ms if is_large else _PHASE_SMOOTHING * error_ms)
-        self._phase_correction_ms = float(np.clip(corrected, -_MAX_PHASE_CORRECTION_MS, _MAX_PHASE_CORRECTION_MS))
-        if is_large and self._phase_correction_ms != before:
+        limit_ms = max_phase_error_ms(self.rig.pattern)
+        for _ in range(_PHASE_ITERATIONS):
+            before_ms = self._phase_correction_ms
+            error_ms = -before_ms if is_timed_by_sync_pulses else self._estimator.phase_error_ms(aligned)
+            is_small = abs(error_ms) < _LARGE_PHASE_ERROR_MS + _PHASE_TOLERANCE * abs(before_ms)
+            step_ms = _PHASE_SMOOTHING * error_ms if is_small else error_ms
+            self._phase_correction_ms = float(np.clip(before_ms + step_ms, -limit_ms, _MAX_EARLY_MS))
+            if is_small or self._phase_correction_ms == before_ms:
+                break
             aligned = align_steps(self._features(cycle), cycle, motion)
         return aligned
 
@@ -143,7 +150,8 @@ class Reconstructor:
             return validity.saturation(features)
         view = validity.thumbnail(srgb)
         fault = validity.dead_led(view) or validity.saturation(features)
-        if fault or is_moving.mean() > _MAX_MOVING_SHARE:
+        is_too_dark_to_judge = self._phase_correction_ms < -_MAX_JUDGED_LAG_MS
+        if fault or is_too_dark_to_judge or is_moving.mean() > _MAX_MOVING_SHARE:
             return fault
         return validity.changed_conditions(estimate.conditions, view) or validity.changed_light(
             self.calibration.view, view

@@ -8,6 +8,7 @@ from evcolor_ros.core.stream import Floats
 
 _DARKEST = 0.07  # No surface reflects nothing. So on a sensitive rig, a silent pixel means a lamp or no light.
 _VARIED_SHARE = 0.4
+_DIM_SHARE = 0.25
 _MAX_MATERIALS = 8
 _MAX_STRAY_SHARE = 0.2  # Of a natural scene's colours, those that belong to none of its materials.
 _MAX_OVERSATURATION = 0.12
@@ -17,7 +18,7 @@ def random_palette(count: int, random: Generator) -> Floats:
     varied = _varied(count, random)
     if random.random() < _VARIED_SHARE:
         return varied
-    is_stray = random.random((count, 1)) < random.uniform(0, _MAX_STRAY_SHARE)
+    is_stray = random.random((count, 1)) < random.uniform(-_MAX_STRAY_SHARE / 2, _MAX_STRAY_SHARE)
     return np.where(is_stray, varied, _shaded_materials(count, random))
 
 
@@ -45,7 +46,8 @@ def _shaded_materials(count: int, random: Generator) -> Floats:
     )
     absorption = log_hue.max(1, keepdims=True) - log_hue  # 0 in each colour's strongest channel.
     dark_bias, bright_bias = np.exp(random.uniform(-0.3, 1, 2))
-    value = _DARKEST + (1.03 - _DARKEST) * random.beta(bright_bias, dark_bias, size=(count, 1))
+    brightest = random.uniform(0.25, 0.7) if random.random() < _DIM_SHARE else 1.03
+    value = _DARKEST + (brightest - _DARKEST) * random.beta(bright_bias, dark_bias, size=(count, 1))
 
     # A matte surface keeps its hue at any brightness. Gloss pales the highlights, and bounced light deepens shadows.
     matte = value * np.exp(-absorption)

@@ -52,6 +52,7 @@ FAST_PIXELS = {
 _MIN_THRESHOLD = 0.04  # Lower ones would take very long to simulate.
 _MAX_THRESHOLD_SPREAD = 0.4
 _WARM_UP = SECOND // 7  # Dark pixels take this long to forget how the simulation began.
+_ONSET_QUANTILE = 0.02
 _MOTION_STEPS = 20  # In one period.
 _MAINS_TIME_STEP = 2_400_000  # About a quarter of the ripple's period.
 
@@ -153,7 +154,10 @@ class RigModel:
         items = rig.play(self.pattern, range(first_step, steps))
         events = Events.join([item for item in items if isinstance(item, Events)])
         return SimulatedCycle(
-            replace(cycle, events=events).delayed(-self.delay_ms), (width, height), params.readout_rate
+            replace(cycle, events=events).delayed(-self.delay_ms),
+            (width, height),
+            params.readout_rate,
+            int(self.pattern.rising.argmax()),
         )
 
 
@@ -162,8 +166,16 @@ class SimulatedCycle(NamedTuple):
     """With the steps where the tracker places them on the calibration's scene."""
     size: tuple[int, int]
     readout_rate: float
+    rising_step: int
 
     def features(self, phase_error_ms: NDArray[np.float64] | float = 0.0) -> Features:
         """If the tracker placed the steps that much too early. It is one number, or one for each of `cycle.starts`."""
         starts = self.cycle.starts - np.rint(phase_error_ms * MILLISECOND).astype(np.int64)
         return features_of(replace(self.cycle, starts=starts), self.size, self.readout_rate)
+
+    def onset_lag_ms(self) -> float:
+        """How late the first ON events of a rising step come. The tracker would place the steps about as late."""
+        start, end = self.cycle.span(self.rising_step)
+        _, later = self.cycle.events.split(start)
+        on_times = later.t[later.polarity & (later.t < end)]
+        return float(np.quantile(on_times - start, _ONSET_QUANTILE)) / MILLISECOND if len(on_times) else 0.0

@@ -18,6 +18,7 @@ from evcolor_ros.flicker.fitting.palettes import random_palette
 from evcolor_ros.flicker.fitting.rig_model import RigModel
 from evcolor_ros.flicker.motion import Motion, align_steps
 from evcolor_ros.flicker.rig import Rig
+from evcolor_ros.flicker.sync.phase_search import max_phase_error_ms
 
 GROUPS = 64
 """The colours in one sample scene."""
@@ -107,6 +108,8 @@ def still_samples(
         steady_image = layout.scatter(steady_light[:, None].repeat(MEMBERS, axis=1))
         recorded = rig_model.record(layout.scatter(colours), conditions, random, steady_image, mains_depth)
         jitter = random.normal(0, jitter_ms, len(rig_model.pattern) + 1)
+        lag_ms = min(recorded.onset_lag_ms() * random.uniform(0, 1.2), max_phase_error_ms(rig_model.pattern))
+        conditions = conditions._replace(phase_error_ms=conditions.phase_error_ms - lag_ms)
         features = recorded.features(conditions.phase_error_ms + jitter)
         tracked.append((layout.gather(features.values), colours, conditions, steady_light > 0))
         if not has_other_biases or len(corrected) == 0:

@@ -71,6 +71,11 @@ def search_window(pattern: Pattern) -> Nanoseconds:
     return min(pattern.durations) // 6
 
 
+def max_phase_error_ms(pattern: Pattern) -> float:
+    """How late the steps may be found in a dark scene, and still be corrected. The tracker keeps events for so long."""
+    return 2 * search_window(pattern) / MILLISECOND
+
+
 def search(pattern: Pattern, events: Events, start: Nanoseconds, end: Nanoseconds) -> LightClock:
     """The light's clock, to within a bin."""
     bin_length = min(pattern.durations) // _BINS_IN_SHORTEST_STEP
