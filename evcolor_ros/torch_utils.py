@@ -24,8 +24,8 @@ def to_arrays(tensors: dict[str, Tensor]) -> Arrays:
     return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
-def restore(build: Callable[[], Module], arrays: Arrays, path: Path, prefix: str = "") -> Module:
-    """A network with the weights whose names start with `prefix`, which came from `path`."""
+def with_weights(build: Callable[[], Module], arrays: Arrays, path: Path, prefix: str = "") -> Module:
+    """`build` a network and load the `arrays` whose names start with `prefix` into it. `path` is for errors."""
     with torch.random.fork_rng(devices=[]):  # Initialising the layers must not disturb the caller's seed.
         network = build()
     own = {name[len(prefix) :]: torch.from_numpy(array) for name, array in arrays.items() if name.startswith(prefix)}
@@ -67,4 +67,5 @@ def pool(planes: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
 
 
 def halve(planes: Tensor) -> Tensor:
+    """The mean of each 2x2 block of (..., H, W)."""
     return pool(planes, torch.add).mul_(0.25)

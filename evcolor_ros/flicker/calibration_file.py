@@ -14,7 +14,7 @@ from evcolor_ros.flicker.estimators.cohen_linear import LinearEstimator
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.settings import FitConfig
-from evcolor_ros.torch_utils import restore, to_arrays
+from evcolor_ros.torch_utils import to_arrays, with_weights
 
 _ESTIMATORS: dict[str, type[Estimator]] = {"timing": TimingEstimator, "linear": LinearEstimator, "cnn": CnnEstimator}
 
@@ -52,7 +52,7 @@ class ColourCalibration:
         rig = Rig.from_metadata(notes, path)
         try:
             config = FitConfig(**json.loads(notes["fitting"]))
-            estimator = restore(lambda: _ESTIMATORS[config.estimator](rig, config), arrays, path, "estimator.")
+            estimator = with_weights(lambda: _ESTIMATORS[config.estimator](rig, config), arrays, path, "estimator.")
             return cls(estimator, view=arrays["view"], chart=arrays["chart"], **json.loads(notes["result"]))
         except (KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged: {error}.") from error

@@ -15,7 +15,7 @@ from evcolor_ros.synthesis.calibration.agreement import Verdict
 from evcolor_ros.synthesis.calibration.keyframe_check import KeyframeCheck
 from evcolor_ros.synthesis.events.noise_gate import gate_output
 from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.step import Prediction, StepResult
+from evcolor_ros.synthesis.step import Prediction, SynthesisStep
 
 _ERROR_SCALE = 0.1
 """The expected error, as a share of full scale, at which confidence is 1 / e."""
@@ -42,10 +42,12 @@ class Estimate:
     _check: KeyframeCheck | None = None
     """Of the key-frame that the image was made from. None if it was made from events."""
     _is_doubtful: bool = False
+    """The events did not explain the change between the last two key-frames."""
     _keyframe_log_error: Tensor | None = None
+    """(H, W), if the key-frame was restored."""
 
-    def of_restored(self, keyframe_t: Nanoseconds | None, keyframe_log_error: Tensor | None) -> "Estimate":
-        """The same, for a key-frame that was made from the camera's of `keyframe_t`, and has errors of its own."""
+    def with_keyframe(self, keyframe_t: Nanoseconds | None, keyframe_log_error: Tensor | None) -> "Estimate":
+        """A copy with the stamp of the camera's own key-frame and, if that was restored, the error this left (H, W)."""
         return replace(self, keyframe_t=keyframe_t, _keyframe_log_error=keyframe_log_error)
 
     @property
@@ -75,31 +77,31 @@ class Estimate:
 
     @property
     def expected_error(self) -> float:
-        """The root mean square over the image, as a share of full scale."""
+        """The root mean square over the image, as a share of full scale, without a restored key-frame's own error."""
         return float((2 * self._log_error[::2, ::2]).exp().mean().sqrt())
 
 
 @torch.inference_mode()
-def decode(method: Method, step: StepResult) -> Estimate:
+def decode(method: Method, step: SynthesisStep) -> Estimate:
     state = step.start
     keyframe = state.keyframe
     if step.prediction is None:
         image = as_rgb(keyframe.registered.full if keyframe.registered else keyframe.image).copy()
-        log_error = torch.full(keyframe.image.shape[:2], _keyframe_log_error(step))
+        log_error = torch.full(keyframe.image.shape[:2], _log_error_of_unchanged_keyframe(step))
     else:
         image, log_error = _decode_prediction(method, step, step.prediction)
     reprojector = keyframe.registered.reprojector if keyframe.registered else None
     return Estimate(image, keyframe.t, log_error, reprojector, state.check, not state.sensor.agreement.last_pair_fits)
 
 
-def _decode_prediction(method: Method, step: StepResult, prediction: Prediction) -> tuple[Image, Tensor]:
+def _decode_prediction(method: Method, step: SynthesisStep, prediction: Prediction) -> tuple[Image, Tensor]:
     """The RGB image at the size that users get, and its log error as the event camera sees it."""
     state = step.start
     region = prediction.region
     height, width = state.keyframe.image.shape[:2]
     intensity, log_error = method.decode(prediction.context, prediction.output)
     flow = method.flow(prediction.output) if state.keyframe.registered else None
-    if method.gated:
+    if method.has_noise_gate:
         active = step.activity.since_keyframe[region.rows, region.columns]
         age = (state.t - state.keyframe.t) // method.step_length
         intensity, flow = gate_output(intensity, log_error, flow, prediction.context.keyframe, active, age)
@@ -117,19 +119,19 @@ def _decode_prediction(method: Method, step: StepResult, prediction: Prediction)
         flow = None if flow is None else region.paste(flow, torch.zeros_like(state.recurrent.flow))
 
     if state.keyframe.registered:
-        image = state.keyframe.registered.updated(image, _full_size_flow(flow, height, width))
+        image = state.keyframe.registered.to_full_size(image, _full_size_flow(flow, height, width))
     return image, log_error[0, 0, :height, :width]
 
 
 def _full_size_flow(flow: Tensor | None, height: int, width: int) -> Floats:
-    """(H, W, 2), from the method's flow."""
+    """(H, W, 2), from the method's flow (1, 2, H / 4, W / 4)."""
     if flow is None:
         return np.zeros((height, width, 2), np.float32)
     coarse = np.ascontiguousarray(flow[0].permute(1, 2, 0).cpu().numpy())
     return np.ascontiguousarray(cv2.resize(coarse, None, fx=4, fy=4)[:height, :width], np.float32)
 
 
-def _keyframe_log_error(step: StepResult) -> float:
+def _log_error_of_unchanged_keyframe(step: SynthesisStep) -> float:
     if step.t == step.start.keyframe.t:
         return -math.inf
     return _HELD_LOG_ERROR if step.verdict is Verdict.UNRELATED else _STILL_LOG_ERROR

@@ -9,7 +9,7 @@ from evcolor_ros.core.units import MILLISECOND, SECOND, Nanoseconds
 from evcolor_ros.synthesis.calibration.agreement import Agreement, Verdict
 from evcolor_ros.synthesis.calibration.diagnosis import Diagnosis
 from evcolor_ros.synthesis.events.buffer import EventBuffer
-from evcolor_ros.synthesis.step import StepResult
+from evcolor_ros.synthesis.step import SynthesisStep
 from evcolor_ros.synthesis.stepper import StreamStep
 
 INVERTED = "The events' polarity is inverted, and is being corrected. Swap ON and OFF in the driver or the converter."
@@ -76,7 +76,10 @@ class FaultMonitor:
             check = state.synthesis.check if state.synthesis else state.camera.check
             if check and check.fault:
                 self._expiries[check.fault.value] = t + _WARNING_LIFETIME
-        if self._is_saturated((keyframe_t or state.t) if self._checked_until is None else self._checked_until, t):
+        unchecked_from = self._checked_until
+        if unchecked_from is None:
+            unchecked_from = keyframe_t or state.t
+        if self._is_saturated(unchecked_from, t):
             self._expiries[SATURATED] = t + _WARNING_LIFETIME
         self._checked_until = t
 
@@ -85,7 +88,7 @@ class FaultMonitor:
             warnings.append(FRAMES_STOPPED)
         elif self._cause:
             warnings.append(self._cause)
-        elif isinstance(step.result, StepResult) and step.result.verdict is Verdict.UNRELATED:
+        elif isinstance(step.result, SynthesisStep) and step.result.verdict is Verdict.UNRELATED:
             warnings.append(UNRELATED)
         elif state.sensor.agreement.verdict is Verdict.INVERTED:
             warnings.append(INVERTED)

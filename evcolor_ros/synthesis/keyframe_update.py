@@ -50,7 +50,7 @@ def start_at_keyframe(
     average = TemporalAverage(keyframe.image)
 
     if isinstance(previous, State):
-        # The way between the two is judged as one long step, so that it does not matter where the commits fell.
+        # The time between the two is judged as one long step, so that it does not matter where the commits fell.
         net = count_bins(events, previous, keyframe.t, bins=NET_BIN + 1)[NET_BIN]
         activity = ActivityMask.constant(events.padded_shape, 0).updated(net, net).in_step
         if activity.any() and not check.fault and np.array_equal(keyframe.image, previous.keyframe.image):
@@ -60,7 +60,7 @@ def start_at_keyframe(
         if previous.recent_keyframes[-1].shape == levels.shape and not previous.check.fault:
             recent_keyframes = (*previous.recent_keyframes, levels)[-BACKGROUND_KEYFRAMES:]
             camera_is_fixed = not activity.all()
-            if method.gated and camera_is_fixed:
+            if method.has_noise_gate and camera_is_fixed:
                 average = previous.average.updated(keyframe.image)
                 levels = to_tensor(average.image, device)
 
@@ -75,7 +75,7 @@ def start_at_keyframe(
         sensor=sensor,
         context=KeyframeContext.of(intensity, background, sensor.contrast_threshold, sensor.fit.sensor_features),
         recurrent=method.initial_state(intensity),
-        activity=ActivityMask.constant(events.padded_shape, 0 if method.gated else 1),
+        activity=ActivityMask.constant(events.padded_shape, 0 if method.has_noise_gate else 1),
     )
 
 
@@ -96,7 +96,7 @@ def _calibrate(
     net: Floats,
     activity: Floats,
 ) -> SensorModel:
-    """Learn from the way between two key-frames. `net` holds its events, and `activity` where they show change."""
+    """Update the calibration. `net` (H, W) holds the events between the key-frames, and `activity` is by block."""
     sensor = previous.sensor
     both_show_the_scene = not check.fault and not previous.check.fault
     if both_show_the_scene:
@@ -106,7 +106,7 @@ def _calibrate(
         sensor = replace(sensor, agreement=sensor.agreement.updated(correlation))
 
     is_due = keyframe.t // _CALIBRATION_PERIOD != previous.keyframe.t // _CALIBRATION_PERIOD
-    # Noise alone would seem to show a threshold of zero, and a pair that does not fit any threshold at all.
+    # Noise alone would seem to show a threshold of zero, and a pair that the events do not explain a wrong one.
     can_fit = both_show_the_scene and activity.any() and sensor.agreement.last_pair_fits
     if not is_due and sensor.keyframe_pairs >= _PAIRS_UNTIL_KNOWN:
         return sensor

@@ -22,6 +22,7 @@ class OutputFrame:
     """None until the first has come."""
     estimate: Estimate
     tolerance: float
+    """The expected error above which a new key-frame is needed."""
     seconds: float
     """How long it took to make."""
 

@@ -24,11 +24,14 @@ _MAX_FRAMES_AHEAD = SECOND // 2
 _FIRST_KEYFRAME_WAIT = SECOND // 2
 """Output starts with the first key-frame. If the events go on for longer than this without one, it starts anyway."""
 _PACE_MARGIN = 1.01
+"""Key-frames at the output's own rate must not seem faster through the jitter of their stamps."""
 
 _log = logging.getLogger(__name__)
 
 
 class Pipeline:
+    """Chooses the key-frames and the output times. The `Synthesizer` makes the pictures."""
+
     def __init__(self, size: tuple[int, int], settings: SynthesisSettings, watchdog: Watchdog | None = None) -> None:
         """`size` is the event sensor's. A live stream has a `watchdog`, and a file has none."""
         self.synthesizer = Synthesizer(*size, **settings.for_synthesizer())
@@ -103,7 +106,7 @@ class Pipeline:
         self.synthesizer.add_events(events)
 
     def _start_without_keyframes(self, after: Nanoseconds) -> None:
-        """If the events have lasted that long. A file's output starts with its first event, and live output now."""
+        """Start the output if the events have lasted for `after`: at the first event of a file, or now if live."""
         if not self._settings.restores or not isinstance(self._schedule, Ticks) or self._schedule.started:
             return
         first, last = self._first_event_t, self._progress_t

@@ -27,13 +27,14 @@ class RegisteredKeyframe:
     def __init__(self, reprojector: Reprojector, image: Image) -> None:
         self.reprojector = reprojector
         self.full = image
+        """As the frame camera took it."""
         self._shrinking = 2 if reprojector.scale >= _MIN_SCALE_TO_HALVE else 1
         self._smooth = _without_fine_detail(image, reprojector.scale, self._shrinking)
         self.view = self._sample_smooth(reprojector.in_frames, sharp=True)
         """As the event camera sees it."""
         self._packed: Packed | None = None
 
-    def updated(self, result: Image, flow: Floats) -> Image:
+    def to_full_size(self, result: Image, flow: Floats) -> Image:
         """The full-size RGB image for `result` (H, W, 3), whose pixels were `flow` (H, W, 2) away in the key-frame."""
         reprojector = self.reprojector
         shift = reprojector.to_frame_shift(flow)

@@ -1,4 +1,7 @@
-"""One step through the events, from a state to a frame's time or to the next commit."""
+"""One step of synthesis, from a state to a frame's time or to the next commit.
+
+A commit is where the method's recurrent state is stored, every 50 ms. A step that ends between two stores nothing.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -36,30 +39,30 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class StepResult:
-    """The way from `start` to a frame's time. Making the image from it needs nothing that can still change."""
+class SynthesisStep:
+    """The result of advancing from `start` to a frame's time. `estimate.decode` makes the image from this alone."""
 
     start: State
     t: Nanoseconds
     activity: ActivityMask
     verdict: Verdict = Verdict.AGREES
     prediction: Prediction | None = None
-    """None if the key-frame stands."""
+    """None if the key-frame is shown unchanged."""
     committed: State | None = None
     """The next state, if `t` is the time of a commit."""
 
 
 def next_commit(method: Method, state: State) -> Nanoseconds:
-    if method.takes_short_steps:
+    if method.commits_on_grid:
         return (state.t // method.step_length + 1) * method.step_length
     return state.t + method.step_length
 
 
-def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> StepResult:
+def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> SynthesisStep:
     """Run the method from `state` to `t`, which lies no later than the next commit."""
     if t == state.keyframe.t:
-        return StepResult(state, t, state.activity)
-    age = (t - state.keyframe.t) / method.step_length
+        return SynthesisStep(state, t, state.activity)
+    age = (t - state.keyframe.t) / method.step_length  # In steps, as is `length`.
     length = (t - state.t) / method.step_length
     is_commit = t == next_commit(method, state)
 
@@ -68,7 +71,7 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
 
     # Find where the scene has changed, and keep the noise elsewhere from the method.
     activity = state.activity
-    if method.gated:
+    if method.has_noise_gate:
         activity = activity.updated(event_bins[STEP_BINS].sum(axis=0), event_bins[NET_BIN])
     is_suppressed = needs_suppression(activity, age, length)
     noise = state.noise
@@ -85,7 +88,7 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
     if activity.since_keyframe.any() and verdict is not Verdict.UNRELATED:
         prediction = _predict(method, state, event_bins, (age, length), Region.around(activity.since_keyframe))
     if not is_commit:
-        return StepResult(state, t, activity, verdict, prediction)
+        return SynthesisStep(state, t, activity, verdict, prediction)
 
     committed = replace(state, t=t, cumulative_bins=cumulative_bins)
     next_event = events.first_after(state.t)
@@ -95,7 +98,7 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
         if prediction and not saw_only_noise:
             recurrent = prediction.region.paste_each(prediction.output.state, state.recurrent)
             committed = replace(committed, recurrent=recurrent)
-    return StepResult(state, t, activity, verdict, prediction, committed)
+    return SynthesisStep(state, t, activity, verdict, prediction, committed)
 
 
 def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> State:
@@ -111,7 +114,7 @@ def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanos
 
 
 def count_bins(events: EventBuffer, state: State, t: Nanoseconds, bins: int = EVENT_BINS) -> Floats:
-    """The first so many event bins of the frame at `t`, (bins, H, W)."""
+    """The first `bins` event bins of the frame at `t`, (bins, H, W)."""
     edges = bin_edges(state.keyframe.t, state.t, t)[:bins]
     if state.cumulative_bins is None:
         return events.count(edges)
@@ -132,7 +135,7 @@ def _judge_events(method: Method, state: State, event_bins: Floats, activity: Ac
     if by_pairs or not activity.since_keyframe.any():
         return by_pairs or Verdict.AGREES
     height, width = state.keyframe.image.shape[:2]
-    camera_moves = method.gated and bool(activity.since_keyframe.all())
+    camera_moves = method.has_noise_gate and bool(activity.since_keyframe.all())
     threshold = float(state.sensor.fit.threshold)
     return judge_by_one_keyframe(state.check, event_bins[:, :height, :width], threshold, camera_moves)
 

@@ -1,10 +1,12 @@
-"""Leads from one state of the stream to the next, and decides what makes the frames.
+"""Leads from one state of the stream to the next, and decides whether synthesis or the reconstruction makes the frames.
+
+Synthesis (`step`) brings a key-frame up to date. The reconstruction (`restoration`) keeps up a picture from events.
 
 | The key-frame is        | What is done                                                          |
 |-------------------------|-----------------------------------------------------------------------|
 | good                    | Synthesis starts from it                                              |
 | blurred                 | It is sharpened, and synthesis starts from the end of its exposure    |
-| partly clipped, or dim  | It is mended with the reconstruction, and synthesis starts from that  |
+| partly clipped, or dim  | The reconstruction fills it in, and synthesis starts from that        |
 | mostly clipped, or dark | The reconstruction takes what it can from it, and makes every frame   |
 | overdue, or never came  | The reconstruction makes every frame                                  |
 
@@ -26,13 +28,13 @@ from evcolor_ros.synthesis.events.buffer import EventBuffer
 from evcolor_ros.synthesis.events.representation import LOOK_BACK, STEP
 from evcolor_ros.synthesis.keyframe_update import start_at_keyframe
 from evcolor_ros.synthesis.models.base import Method
-from evcolor_ros.synthesis.restoration.camera_history import RECENT, CameraHistory
+from evcolor_ros.synthesis.restoration.camera_history import EVENT_HISTORY, CameraHistory
 from evcolor_ros.synthesis.restoration.exposure import MAX_EXPOSURE
 from evcolor_ros.synthesis.restoration.frame_quality import BLANK, FrameQuality
 from evcolor_ros.synthesis.restoration.reconstruction import Reconstruction
 from evcolor_ros.synthesis.restoration.restorer import Restorer
 from evcolor_ros.synthesis.state import Keyframe, State
-from evcolor_ros.synthesis.step import StepResult
+from evcolor_ros.synthesis.step import SynthesisStep
 
 _START_OF_TIME = -(2**63)
 
@@ -49,13 +51,13 @@ class StreamState:
     synthesis: State | None
     """None while the reconstruction makes the frames."""
     reconstruction: Reconstruction | None = None
-    """Beside `synthesis`, it is the one that mended the key-frame."""
+    """Beside `synthesis`, it is the one that filled in the key-frame."""
     keyframe_log_error: Tensor | None = None
     """What restoring the key-frame has left uncertain, (H, W)."""
 
     @property
     def can_show_own_time(self) -> bool:
-        """A commit of synthesis cannot: it keeps too little of its step."""
+        """Whether the frame at `t` can be made from this state. True at a key-frame, but a commit keeps no image."""
         return self.synthesis.keyframe.t == self.t if self.synthesis else self.camera.keyframe_t == self.t
 
     def at(self, t: Nanoseconds) -> "StreamState":
@@ -64,24 +66,24 @@ class StreamState:
 
 @dataclass(frozen=True, eq=False)
 class StreamStep:
-    """The way from `start` to a frame's time. Making the image from it needs nothing that can still change."""
+    """The result of advancing from `start` to a frame's time. `Stepper.decode` makes the image from this alone."""
 
     start: StreamState
-    result: StepResult | Reconstruction
+    result: SynthesisStep | Reconstruction
     committed: StreamState | None
     """The next state, if the frame's time is that of a commit."""
 
 
 class Stepper:
-    """It keeps no state of its own."""
+    """Makes new states from old ones and the events. It keeps none itself: `StateCache` does."""
 
     def __init__(self, method: Method, events: EventBuffer, restorer: Restorer | None) -> None:
         self._method = method
         self._events = events
         self._restorer = restorer
-        self.look_back = RECENT + MAX_EXPOSURE if restorer else LOOK_BACK
+        self.look_back = EVENT_HISTORY + MAX_EXPOSURE if restorer else LOOK_BACK
         """How far before a state the events may still be needed."""
-        self.settling_time = RECENT // 2 if restorer else 0
+        self.settling_time = EVENT_HISTORY // 2 if restorer else 0
         """How far after a key-frame's stamp the events may still change its state: half the longest exposure."""
         self.restores = restorer is not None
 
@@ -100,26 +102,26 @@ class Stepper:
         """
         sensor = previous.sensor if isinstance(previous, StreamState) else previous
         state = previous if isinstance(previous, StreamState) else self.before_keyframes(sensor, keyframe.t)
-        # It must not matter whether the commits up to an overdue key-frame have been made.
-        on_time = state.synthesis if state and not self._is_overdue(state, keyframe.t - 1) else None
+        # Synthesis ends when a key-frame is overdue, whether or not the commits up to then have been made yet.
+        last_synthesis = state.synthesis if state and not self._is_overdue(state, keyframe.t - 1) else None
         check = KeyframeCheck.of(keyframe.image)
         if self._restorer is None:
-            return _synthesizing(self._start(on_time or sensor, keyframe, check), CameraHistory(keyframe))
+            return _stream_state_of(self._start(last_synthesis or sensor, keyframe, check), CameraHistory(keyframe))
 
         camera = (state.camera if state else CameraHistory()).updated(keyframe, check, self._events)
         if sensor.agreement.verdict is Verdict.UNRELATED:
-            return _synthesizing(self._start(on_time or sensor, keyframe, check), camera)
+            return _stream_state_of(self._start(last_synthesis or sensor, keyframe, check), camera)
 
         quality = self._restorer.assess(camera)
         if quality.is_good:
-            started = self._from_good_keyframe(self._restorer, on_time or sensor, camera, until)
+            started = self._from_good_keyframe(self._restorer, last_synthesis or sensor, camera, until)
             assert started.synthesis
             if started.synthesis.check.fault is not KeyframeFault.FROZEN:
                 return started
             camera = replace(camera, check=started.synthesis.check)
             quality = BLANK
         before = self._reconstruction_before(self._restorer, state, keyframe.t)
-        return self._from_spoiled_keyframe(self._restorer, on_time or sensor, camera, quality, before)
+        return self._from_spoiled_keyframe(self._restorer, last_synthesis or sensor, camera, quality, before)
 
     def next_commit(self, state: StreamState) -> Nanoseconds:
         if state.synthesis:
@@ -149,15 +151,15 @@ class Stepper:
         if not is_commit:
             return StreamStep(state, step, None)
         if self._restorer and self._is_overdue(state, t):
-            reconstruction = self._handed_over(self._restorer, state, step)
+            reconstruction = self._reconstruction_from_step(self._restorer, state, step)
             return StreamStep(state, step, StreamState(t, t, state.sensor, state.camera, None, reconstruction))
         return StreamStep(state, step, replace(state.at(t), synthesis=step.committed))
 
     @torch.inference_mode()
     def decode(self, step: StreamStep) -> Estimate:
-        if isinstance(step.result, StepResult):
+        if isinstance(step.result, SynthesisStep):
             estimate = decode(self._method, step.result)
-            return estimate.of_restored(step.start.camera.keyframe_t, step.start.keyframe_log_error)
+            return estimate.with_keyframe(step.start.camera.keyframe_t, step.start.keyframe_log_error)
         assert self._restorer
         return self._restorer.estimate(step.result, step.start.camera.keyframe)
 
@@ -172,12 +174,12 @@ class Stepper:
         sensor = previous.sensor if isinstance(previous, State) else previous
         exposure, settled_t = camera.blurring_exposure(self._events, float(sensor.fit.threshold), until)
         if not exposure or camera.is_repeated:
-            return replace(_synthesizing(self._start(previous, keyframe, camera.check), camera), settled_t=settled_t)
+            return replace(_stream_state_of(self._start(previous, keyframe, camera.check), camera), settled_t=settled_t)
 
         end = keyframe.t + exposure // 2
         earlier = previous.recent_keyframes if isinstance(previous, State) else ()
         sharp, log_error = restorer.sharpened(keyframe, exposure, min(end, until), sensor, earlier)
-        state = _synthesizing(self._start(previous, sharp), camera)
+        state = _stream_state_of(self._start(previous, sharp), camera)
         return replace(state, settled_t=max(settled_t, end), keyframe_log_error=log_error)
 
     def _from_spoiled_keyframe(
@@ -195,31 +197,31 @@ class Stepper:
         reconstruction = restorer.observed(before, keyframe, quality, sensor)
         if quality.is_lost:
             return StreamState(keyframe.t, keyframe.t, sensor, camera, None, reconstruction)
-        mended, log_error = restorer.mended(keyframe, quality, reconstruction)
-        state = _synthesizing(self._start(previous, mended), camera)
+        filled, log_error = restorer.filled_in(keyframe, quality, reconstruction)
+        state = _stream_state_of(self._start(previous, filled), camera)
         return replace(state, reconstruction=reconstruction, keyframe_log_error=log_error)
 
     def _reconstruction_before(self, restorer: Restorer, state: StreamState | None, t: Nanoseconds) -> Reconstruction:
         """The best picture there is from before a spoiled key-frame of time `t`."""
         if state is None:
             return restorer.blank(t)
-        if state.synthesis and state.reconstruction and t - state.reconstruction.t <= RECENT:
+        if state.synthesis and state.reconstruction and t - state.reconstruction.t <= EVENT_HISTORY:
             return state.reconstruction
         has_arrived = False
         while not has_arrived:
             state, has_arrived = self.commit_towards(state, t)
         if state.synthesis:
-            return self._handed_over(
+            return self._reconstruction_from_step(
                 restorer, state, synthesis_step.advance(self._method, self._events, state.synthesis, t)
             )
         assert state.reconstruction
         return state.reconstruction
 
-    def _handed_over(self, restorer: Restorer, state: StreamState, step: StepResult) -> Reconstruction:
+    def _reconstruction_from_step(self, restorer: Restorer, state: StreamState, step: SynthesisStep) -> Reconstruction:
         """A reconstruction that starts from the picture of synthesis, as the event camera sees it."""
         unregistered = replace(step.start, keyframe=replace(step.start.keyframe, registered=None))
         estimate = decode(self._method, replace(step, start=unregistered))
-        return restorer.continuing(step.t, estimate.of_restored(None, state.keyframe_log_error))
+        return restorer.continuing(step.t, estimate.with_keyframe(None, state.keyframe_log_error))
 
     def _skip_empty_steps(self, state: StreamState, t: Nanoseconds) -> StreamState:
         """Pass over the whole steps before `t` that hold no events."""
@@ -237,5 +239,5 @@ class Stepper:
         return self._restorer is not None and state.synthesis is not None and t >= state.camera.overdue_t
 
 
-def _synthesizing(synthesis: State, camera: CameraHistory) -> StreamState:
+def _stream_state_of(synthesis: State, camera: CameraHistory) -> StreamState:
     return StreamState(synthesis.t, synthesis.t, synthesis.sensor, camera, synthesis)

@@ -1,4 +1,4 @@
-"""Keeps a live output honest: an old picture never goes out under a new stamp. Files need none of this."""
+"""Stops a live output that would send an old picture under a new stamp. Files need none of this."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,7 @@ _MAX_SILENCE = SECOND // 4
 _MAX_KEYFRAME_WAIT = LONGEST_KEYFRAME_WAIT + SECOND // 10
 """By then, the reconstruction has taken over."""
 _PACKET_LENGTH = 10 * MILLISECOND
+"""A key-frame this shortly before the events resume still counts as after the pause."""
 
 
 class Watchdog:

@@ -9,7 +9,7 @@ from torch import nn
 from evcolor_ros.core.files.versioned import Arrays, Notes, StoredFormat
 from evcolor_ros.devices.light.pattern import SHIPPED
 from evcolor_ros.flicker.calibration_format import condition_estimator_from_version_1, pixel_mlp_from_version_1
-from evcolor_ros.torch_utils import restore
+from evcolor_ros.torch_utils import with_weights
 
 
 def _from_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
@@ -27,7 +27,7 @@ SHIPPED_WEIGHTS = Path(str(files("evcolor_ros") / "models" / "flicker.safetensor
 
 def load_shipped(network: nn.Module, name: str) -> None:
     """Fill `network` with the shipped weights of that name."""
-    restore(lambda: network, _shipped_arrays(), SHIPPED_WEIGHTS, f"{name}.")
+    with_weights(lambda: network, _shipped_arrays(), SHIPPED_WEIGHTS, f"{name}.")
 
 
 @cache

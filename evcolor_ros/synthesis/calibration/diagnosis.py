@@ -22,6 +22,7 @@ _CELLS = (32, 24)
 """The record's width and height."""
 _SLOT = 10 * MILLISECOND
 _SLOTS = 1400
+"""14 s, which leaves room for the largest offset on either side of a few pairs."""
 _MAX_OFFSET_SLOTS = 550
 _MIN_OFFSET_SLOTS = 6
 """A smaller offset is lag, which the calibration allows for."""
@@ -29,6 +30,7 @@ _MIN_KEYFRAME_SPACING = 80 * MILLISECOND
 _MAX_PAIRS = 12
 _MIN_PAIRS = 2
 _SIGMA = 2.0
+"""Of the band-pass filter, in cells."""
 
 # A hypothesis is named if it reaches this correlation, and beats the streams as they are by this much.
 _MIN_CORRELATION = 0.45
@@ -67,8 +69,8 @@ class Diagnosis:
         if len(pairs) < _MIN_PAIRS:
             return None
         integral = polarity * self._integral(first_slot)
-        as_they_are = _correlations(pairs, integral, np.array([0]))[0]
-        least = max(_MIN_CORRELATION, as_they_are + _MIN_GAIN)
+        uncorrected = _correlations(pairs, integral, np.array([0]))[0]
+        required = max(_MIN_CORRELATION, uncorrected + _MIN_GAIN)
 
         offsets = np.arange(-_MAX_OFFSET_SLOTS, _MAX_OFFSET_SLOTS + 1, 2)
         by_offset = _correlations(pairs, integral, offsets)
@@ -78,10 +80,10 @@ class Diagnosis:
             by_mirror[name] = _correlations(mirrored, integral, np.array([0]))[0]
 
         mirror = max(by_mirror, key=by_mirror.__getitem__)
-        if by_mirror[mirror] >= max(least, by_offset.max()):
+        if by_mirror[mirror] >= max(required, by_offset.max()):
             return f"The events seem mirrored {mirror} against the frames. Flip one of the two in its driver."
         offset = int(offsets[by_offset.argmax()])
-        if by_offset.max() >= least and abs(offset) >= _MIN_OFFSET_SLOTS:
+        if by_offset.max() >= required and abs(offset) >= _MIN_OFFSET_SLOTS:
             return (
                 f"The frames seem stamped {abs(offset) * _SLOT / SECOND:.1f} s {'earlier' if offset > 0 else 'later'} "
                 "than the events that they match. Put both cameras on one clock, or correct the frames' stamps."
@@ -132,11 +134,15 @@ def _record(
     net: Floats,
     slots: NDArray[np.int64],
 ) -> None:
-    slot_start = slot_end = place = 0
+    slot_start = 0
+    slot_end = 0
+    place = 0
     for i in range(len(t)):
         if not slot_start <= t[i] < slot_end:
             slot = t[i] // _SLOT
-            slot_start, slot_end, place = slot * _SLOT, (slot + 1) * _SLOT, slot % _SLOTS
+            slot_start = slot * _SLOT
+            slot_end = slot_start + _SLOT
+            place = slot % _SLOTS
             if slots[place] != slot:
                 slots[place] = slot
                 net[place].fill(0)

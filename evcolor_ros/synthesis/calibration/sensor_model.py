@@ -38,6 +38,7 @@ class SensorReport:
     exposure_step: float
     """The last change of exposure, in stops."""
     gain_spread: float
+    """The standard deviation of the pixels' own gains."""
     hot_pixels: int
     correlation: float
     """Of the events with the change between key-frames. Near 0 they are unrelated, and below it inverted."""

@@ -13,6 +13,7 @@ from evcolor_ros.synthesis.events.representation import CUMULATIVE_BINS
 _TRAINED_AGE = 8
 """In steps. Training saw no older key-frame."""
 _FADING_AGE = 20
+"""In steps. From this age on, pixels with a large expected error fade back to the key-frame."""
 _MAX_NOISE_DENSITY = 0.1
 """The share of the pixels that may fire in a step before noise outweighs the faint events of plain areas."""
 _MAX_LOG_ERROR = math.log(0.2)
@@ -50,7 +51,7 @@ def gate_output(
         # The weight falls to zero within the active blocks, so that there is no seam where they end.
         weight = torch.from_numpy(to_pixels(active)).to(intensity.device).mul_(2).sub_(1).clamp_(min=0)
         intensity = keyframe.lerp(intensity, weight)
-        flow = None if flow is None else flow * weight[2::4, 2::4]
+        flow = None if flow is None else flow * weight[2::4, 2::4]  # The flow has a quarter of the size.
     if age >= _FADING_AGE:
         intensity = _fade_uncertain(intensity, log_error, keyframe)
     return intensity, flow

@@ -18,10 +18,10 @@ class Method(nn.Module, ABC):
     """A method advances in steps from a key-frame. After each whole step its recurrent state is committed."""
 
     step_length: Nanoseconds = STEP
-    takes_short_steps = False
-    """If so, commits fall on the multiples of `step_length`, as output frames do. If not, on whole steps."""
-    gated = False
-    """Whether the key-frame stands wherever the events are no more than noise."""
+    commits_on_grid = False
+    """If so, commits fall on the multiples of `step_length`. If not, on whole steps from the key-frame."""
+    has_noise_gate = False
+    """Whether the key-frame is shown unchanged wherever the events are no more than noise."""
 
     def __init__(self) -> None:
         super().__init__()

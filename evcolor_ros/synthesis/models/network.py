@@ -64,8 +64,8 @@ class NetworkOutput(NamedTuple):
 
 
 class Network(Method):
-    takes_short_steps = True
-    gated = True
+    commits_on_grid = True
+    has_noise_gate = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from evcolor_ros.core.units import MILLISECOND
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.pini import PaperNetwork, PaperShape
-from evcolor_ros.torch_utils import restore, to_arrays
+from evcolor_ros.torch_utils import to_arrays, with_weights
 
 SHIPPED = Path(str(files("evcolor_ros") / "models" / "synthesis.safetensors"))
 
@@ -72,7 +72,7 @@ WEIGHTS = StoredFormat("evcolor synthesis weights", version=2, migrations={1: re
 def load_network(path: Path) -> Network | PaperNetwork:
     arrays, notes = WEIGHTS.load(path)
     if "paper" not in notes:
-        return restore(Network, arrays, path)
+        return with_weights(Network, arrays, path)
     try:
         shape = build_settings(PaperShape, json.loads(notes["paper"]))
     except (ValueError, TypeError, AttributeError) as error:
@@ -80,7 +80,7 @@ def load_network(path: Path) -> Network | PaperNetwork:
     # Checked before building, since a false width could ask for any amount of memory.
     width_fits = len(arrays.get("generator.down.0.0.bias", ())) == shape.width
     require(width_fits and shape.step_length >= _MIN_STEP_LENGTH, f"{path} holds weights that do not fit the network.")
-    return restore(lambda: PaperNetwork(shape), arrays, path)
+    return with_weights(lambda: PaperNetwork(shape), arrays, path)
 
 
 def save_network(network: Method, path: Path, recipe: str, overwrite: bool) -> None:

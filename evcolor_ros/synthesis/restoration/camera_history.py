@@ -20,8 +20,8 @@ from evcolor_ros.synthesis.restoration.motion_blur import (
 from evcolor_ros.synthesis.settings import LONGEST_KEYFRAME_WAIT
 from evcolor_ros.synthesis.state import Keyframe
 
-RECENT = 300 * MILLISECOND
-"""The events around a key-frame are still at hand if the next one comes within this time."""
+EVENT_HISTORY = 300 * MILLISECOND
+"""How far before a state restoration may look. It limits an exposure, and the time between a pair of key-frames."""
 _SHORTEST_WAIT = 400 * MILLISECOND
 """Synthesis was trained on key-frames up to this age."""
 _OVERDUE_INTERVALS = 3
@@ -67,7 +67,7 @@ class CameraHistory:
             return CameraHistory(keyframe, check)
         interval = keyframe.t - self.keyframe.t
         exposure, earlier = self.exposure, None
-        if self.keyframe.exposure is None and self.quality.is_good and interval <= RECENT:
+        if self.keyframe.exposure is None and self.quality.is_good and interval <= EVENT_HISTORY:
             last = ExposedFrame.of(self.check.log_luma, self.keyframe.t, events, reach=interval * 2 // 3)
             earlier = last, net_per_cell(events, self.keyframe.t, keyframe.t)
             if self.earlier:
@@ -96,7 +96,7 @@ class CameraHistory:
         stamp = self.keyframe.t
         exposure = self.keyframe.exposure
         if exposure is not None:
-            exposure = min(exposure, RECENT)
+            exposure = min(exposure, EVENT_HISTORY)
             is_blurred = blur_length(self.check, stamp, exposure, events, contrast_threshold) > _MIN_BLUR
             return exposure if is_blurred else 0, stamp
 

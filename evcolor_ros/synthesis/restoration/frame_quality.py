@@ -68,7 +68,7 @@ class FrameQuality:
 
     @property
     def is_lost(self) -> bool:
-        """Too little is left for it to serve as a key-frame, even when mended."""
+        """Too little is left for it to serve as a key-frame, even when filled in."""
         return self.darkness == 1 or self.clipped_share > _MOSTLY_CLIPPED
 
     def steadied(self, earlier: "FrameQuality") -> "FrameQuality":

@@ -103,7 +103,7 @@ class Restorer:
         sharp = self._networks.deblur(to_intensity(levels), to_intensity(background), log_changes, elapsed)
         return self._as_keyframe(sharp.intensity, t, keyframe), self._cropped(sharp.log_error)
 
-    def mended(self, keyframe: Keyframe, quality: FrameQuality, scene: Reconstruction) -> tuple[Keyframe, Tensor]:
+    def filled_in(self, keyframe: Keyframe, quality: FrameQuality, scene: Reconstruction) -> tuple[Keyframe, Tensor]:
         """The key-frame with what it lacks taken from `scene`, which has observed it. And its log error (H, W)."""
         levels = to_tensor(keyframe.image, self._device).float()
         if quality.darkness:
@@ -167,7 +167,7 @@ class Restorer:
         image = self._to_image(intensity)
         if original.registered:
             # This keeps the detail that the event camera cannot resolve, wherever the picture has not changed.
-            image = original.registered.updated(image, np.zeros((*self._shape, 2), np.float32))
+            image = original.registered.to_full_size(image, np.zeros((*self._shape, 2), np.float32))
         if original.image.ndim == 2:
             image = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
         if self._reprojector is None:

@@ -8,7 +8,7 @@ from torch import nn
 from evcolor_ros.core.files.versioned import Notes, StoredFormat
 from evcolor_ros.synthesis.restoration.deblur_network import DeblurNetwork
 from evcolor_ros.synthesis.restoration.reconstruction_network import ReconstructionNetwork
-from evcolor_ros.torch_utils import restore, to_arrays
+from evcolor_ros.torch_utils import to_arrays, with_weights
 
 RESTORATION_WEIGHTS = StoredFormat("evcolor restoration weights", version=1)
 SHIPPED = Path(str(files("evcolor_ros") / "models" / "restoration.safetensors"))
@@ -23,7 +23,7 @@ class RestorationNetworks(nn.Module):
 
 def load_networks(path: Path) -> tuple[RestorationNetworks, Notes]:
     arrays, notes = RESTORATION_WEIGHTS.load(path)
-    return restore(RestorationNetworks, arrays, path), notes
+    return with_weights(RestorationNetworks, arrays, path), notes
 
 
 def save_networks(networks: RestorationNetworks, path: Path, notes: Notes, overwrite: bool) -> None:
