@@ -28,7 +28,10 @@ class Keyframe:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """At a key-frame or at a commit after it. It is a function of the data stamped up to `t`, and never changes."""
+    """Synthesis at a key-frame or at a commit after it. `stepper.StreamState` holds it beside restoration's state.
+
+    It is a function of the data stamped up to `t`, and never changes.
+    """
 
     t: Nanoseconds
     keyframe: Keyframe
