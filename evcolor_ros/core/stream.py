@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,6 +45,14 @@ def as_rgb(image: Image) -> Image:
     return image if image.ndim == 3 else np.stack([image] * 3, axis=2)
 
 
+def _as_coordinates(values: NDArray[Any]) -> NDArray[np.uint16]:
+    """A value that does not fit lands off every sensor, instead of wrapping round onto it."""
+    if values.dtype != np.uint16:
+        off_sensor = np.uint16(np.iinfo(np.uint16).max)
+        values = np.where((values >= 0) & (values < off_sensor), values, off_sensor)
+    return np.ascontiguousarray(values, np.uint16)
+
+
 @dataclass(frozen=True, eq=False)
 class Events:
     """Brightness changes as four arrays of one length. Polarity may be given as bool, 0/1 or -1/+1."""
@@ -61,8 +70,8 @@ class Events:
             raise InputError(f"Event times must be integer nanoseconds, not {t.dtype}.")
         # A frozen dataclass can only be changed in this way.
         object.__setattr__(self, "t", np.ascontiguousarray(t, np.int64))
-        object.__setattr__(self, "x", np.ascontiguousarray(x, np.uint16))
-        object.__setattr__(self, "y", np.ascontiguousarray(y, np.uint16))
+        object.__setattr__(self, "x", _as_coordinates(x))
+        object.__setattr__(self, "y", _as_coordinates(y))
         object.__setattr__(self, "polarity", np.ascontiguousarray(polarity if polarity.dtype == bool else polarity > 0))
 
     @classmethod

@@ -64,7 +64,7 @@ class Synthesizer:
         self.width = width
         self.height = height
         self._has_two_cameras = registration is not None
-        self._binning = _binning(width * height, max_pixels)
+        self._binning = _binning(width, height, max_pixels)
         self._reprojector = _reprojector(registration, (width, height), self._binning)
         self.frame_delay = self._reprojector.registration.frame_delay if self._reprojector else 0
         """What is taken off each key-frame's stamp to put it on the event clock."""
@@ -173,13 +173,14 @@ class Synthesizer:
             self._faults.reset()
 
 
-def _binning(pixels: int, max_pixels: int) -> int:
+def _binning(width: int, height: int, max_pixels: int) -> int:
     """How many of the sensor's pixels a side are counted as one."""
     require(max_pixels >= MIN_PIXELS, f"max_pixels must be at least {MIN_PIXELS}.")
-    if pixels <= max_pixels:
+    if width * height <= max_pixels:
         return 1
     # Rendering at full size takes its share of the time, so a binned sensor gets half of the pixels.
-    return math.ceil(math.sqrt(2 * pixels / max_pixels))
+    binning = math.ceil(math.sqrt(2 * width * height / max_pixels))
+    return max(min(binning, width // 2, height // 2), 1)  # Interpolation needs two rows and two columns.
 
 
 def _reprojector(

@@ -247,3 +247,15 @@ def test_a_fixed_cameras_noise_is_averaged_away_and_leaves_no_trail(drive):
     keyframe_error = np.abs(square.frames[21].image.astype(int) - clean[21].image)
     assert error[:32].mean() < 0.6 * keyframe_error[:32].mean()
     assert error[64:80, 8:26].mean() < 1.2 * keyframe_error[64:80, 8:26].mean()
+
+
+@pytest.mark.parametrize("size", [(300, 1), (3, 400), (400, 5)])
+def test_a_thin_sensor_above_max_pixels_works(size):
+    synthesizer = Synthesizer(*size, max_pixels=256)
+    synthesizer.add_keyframe(np.full(size[::-1], 100, np.uint8), 0)
+    synthesizer.add_events(random_events(5000, size=size, start=0))
+    assert synthesizer.render(40 * MS).shape == (size[1], size[0], 3)
+
+
+def test_coordinates_beyond_16_bits_do_not_wrap_onto_the_sensor():
+    assert Events([0, 1, 2], [65541, -65531, 5], [0, 0, 0], [1, 1, 1]).x.tolist() == [65535, 65535, 5]
