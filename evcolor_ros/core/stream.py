@@ -16,6 +16,7 @@ Image = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
 MAX_SIDE = 4096
+_OFF_SENSOR = np.uint16(65535)
 """The largest width or height of a sensor, in pixels."""
 
 _ITEM_OVERHEAD_BYTES = 200  # Roughly what Python needs for an item, besides its arrays.
@@ -47,9 +48,8 @@ def as_rgb(image: Image) -> Image:
 
 def _as_coordinates(values: NDArray[Any]) -> NDArray[np.uint16]:
     """A value that does not fit lands off every sensor, instead of wrapping round onto it."""
-    if values.dtype != np.uint16:
-        off_sensor = np.uint16(np.iinfo(np.uint16).max)
-        values = np.where((values >= 0) & (values < off_sensor), values, off_sensor)
+    if values.dtype != np.uint16 and values.size and not 0 <= values.min() <= values.max() <= _OFF_SENSOR:
+        values = np.where((values >= 0) & (values <= _OFF_SENSOR), values, _OFF_SENSOR)
     return np.ascontiguousarray(values, np.uint16)
 
 
