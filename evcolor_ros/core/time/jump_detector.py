@@ -203,7 +203,7 @@ class JumpDetector:
 def _are_equal(a: Events, b: Events) -> bool:
     if a.t[0] != b.t[0]:
         return False
-    return all(map(np.array_equal, a.columns, b.columns))
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in ("t", "x", "y", "polarity"))
 
 
 def _start_of(item: _Timed) -> Nanoseconds:
