@@ -71,8 +71,8 @@ def _train_restoration(config: TrainConfig, out: Path, resume: bool, overwrite: 
 
     from evcolor_ros.training.tasks.restoration import ROUNDS, train_restoration
 
-    length = config.rounds / TrainConfig.rounds
-    rounds = train_restoration(config.videos, out, config.seed, resume=resume, overwrite=overwrite, length=length)
+    effort = config.rounds / TrainConfig.rounds
+    rounds = train_restoration(config.videos, out, config.seed, resume=resume, overwrite=overwrite, effort=effort)
     for _ in tqdm(rounds, total=ROUNDS):
         pass
     print(f"Wrote {out}")

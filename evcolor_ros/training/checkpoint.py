@@ -28,7 +28,7 @@ CHECKPOINT = StoredFormat("evcolor training checkpoint", version=2, migrations={
 
 
 @dataclass
-class History:
+class TrainingHistory:
     rounds_done: int = 0
     seconds: float = 0.0
     curves: list[dict[str, float | None]] = field(default_factory=list)
@@ -39,7 +39,7 @@ class History:
     """That of the weights that were saved, once the run has ended."""
 
 
-def save_checkpoint(path: Path, task: Task, history: History) -> None:
+def save_checkpoint(path: Path, task: Task, history: TrainingHistory) -> None:
     tensors = {f"network/{name}": value for name, value in task.network.state_dict().items()}
     tensors |= {f"helpers/{name}": value for name, value in task.helpers.state_dict().items()}
     for number, optimiser in enumerate(task.optimisers):
@@ -51,7 +51,7 @@ def save_checkpoint(path: Path, task: Task, history: History) -> None:
     CHECKPOINT.save(path, to_arrays(tensors), notes, overwrite=True)
 
 
-def load_checkpoint(path: Path, task: Task) -> History:
+def load_checkpoint(path: Path, task: Task) -> TrainingHistory:
     arrays, notes = CHECKPOINT.load(path)
     require(task.config.matches(notes["recipe"]), f"{path} was started with other settings: {notes['recipe']}")
     try:
@@ -64,7 +64,9 @@ def load_checkpoint(path: Path, task: Task) -> History:
         optimiser = task.optimisers[number]
         if type(optimiser).__name__ == kind:  # It depends on the release of torch. Another kind starts afresh.
             _load_optimiser(optimiser, _tensors_under(f"optimiser/{number}.", arrays))
-    return History(**{entry.name: json.loads(notes[entry.name]) for entry in fields(History) if entry.name in notes})
+    return TrainingHistory(
+        **{entry.name: json.loads(notes[entry.name]) for entry in fields(TrainingHistory) if entry.name in notes}
+    )
 
 
 def _load_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:

@@ -16,7 +16,7 @@ from evcolor_ros.core.errors import require
 from evcolor_ros.core.files.atomic import atomic_output, require_free
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.models.weights import save_network
-from evcolor_ros.training.checkpoint import History, load_checkpoint, save_checkpoint
+from evcolor_ros.training.checkpoint import TrainingHistory, load_checkpoint, save_checkpoint
 from evcolor_ros.training.data.batch import Batch, concatenate
 from evcolor_ros.training.distributed import ProcessGroup, process_group
 from evcolor_ros.training.settings import TrainConfig
@@ -36,7 +36,7 @@ def train(
     device: str = "auto",
     resume: bool = False,
     overwrite: bool = False,
-) -> Iterator[History]:
+) -> Iterator[TrainingHistory]:
     """Yield the history after each round. Once that ends, `out` holds the weights, and the history their score.
 
     Under `torchrun`, the first process alone yields and writes.
@@ -57,7 +57,7 @@ def train(
         if resume:
             history = load_checkpoint(checkpoint_path, task)
         else:
-            history = History(initial_psnr=task.validate() if config.init else None)
+            history = TrainingHistory(initial_psnr=task.validate() if config.init else None)
 
         while _progress(config, history.rounds_done, history.seconds) < 1 and not task.has_converged:
             training_psnr = _run_round(task, history)
@@ -93,7 +93,7 @@ def _progress(config: TrainConfig, rounds: float, seconds: float) -> float:
     return seconds / (60 * config.minutes) if config.minutes else rounds / config.rounds
 
 
-def _run_round(task: Task, history: History) -> float:
+def _run_round(task: Task, history: TrainingHistory) -> float:
     """Returns the mean training PSNR."""
     config, group = task.config, task.group
     run_start = time.monotonic() - history.seconds
@@ -133,7 +133,7 @@ def _make_examples(task: Task, random: Generator) -> Batch:
     return concatenate(chunks, group.device)
 
 
-def _write_curves(path: Path, history: History) -> None:
+def _write_curves(path: Path, history: TrainingHistory) -> None:
     with atomic_output(path, overwrite=True) as draft, draft.open("w", newline="") as file:
         writer = csv.DictWriter(file, history.curves[0])
         writer.writeheader()

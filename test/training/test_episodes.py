@@ -13,7 +13,7 @@ from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.synthesis.models.weights import SHIPPED, load_network
 from evcolor_ros.training.data import random_camera
 from evcolor_ros.training.data.assets import gather_assets
-from evcolor_ros.training.data.clips import Clip, gather_split
+from evcolor_ros.training.data.clips import RecordedClip, gather_split
 from evcolor_ros.training.data.recorded import recorded_episodes
 from evcolor_ros.training.data.simulated import simulate_episodes
 from evcolor_ros.training.settings import TrainConfig
@@ -81,7 +81,7 @@ def test_an_ideal_cameras_events_add_up_to_its_frames(monkeypatch):
 def test_each_step_starts_at_the_last_commit(episodes, drive, frame_gap_ms):
     if frame_gap_ms:
         frames = [Frame(i * frame_gap_ms * 10**6, frame.image) for i, frame in enumerate(drive.frames[:8])]
-        episodes = recorded_episodes([Clip(frames, drive.events)], count=24, size=32, seed=0)
+        episodes = recorded_episodes([RecordedClip(frames, drive.events)], count=24, size=32, seed=0)
         frame_numbers = (episodes.ages[..., 0] * STEP / (frame_gap_ms * 10**6))[episodes.scored > 0]
         assert frame_numbers == pytest.approx(frame_numbers.round(), abs=1e-3)
     assert episodes.scored.sum(1).min() >= 1

@@ -29,7 +29,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(restoration, "_SIZE", 32)
 
     def rounds(name, seed=0, resume=False):
-        return restoration.train_restoration([], tmp_path / name, seed, resume=resume, overwrite=False, length=TINY)
+        return restoration.train_restoration([], tmp_path / name, seed, resume=resume, overwrite=False, effort=TINY)
 
     list(rounds("whole"))
     list(islice(rounds("halves"), 1))

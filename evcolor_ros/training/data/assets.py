@@ -23,7 +23,7 @@ SIDE = 256
 CLIP_FRAMES = 8
 _CLIPS = 480
 """In all, shared evenly between the videos. They take 750 MB."""
-_CROPS_PER_MOMENT = 3
+_CROPS_PER_RUN = 3
 _MAX_VIDEO_HEIGHT = 720
 
 
@@ -42,7 +42,7 @@ def gather_assets(paths: Sequence[Path], generated: int, seed: int, device: torc
     videos = [video for path in paths for video in _videos_at(path)]
     textures = np.stack([_texture(random) for _ in range(generated)])
     outlines = np.stack([_outline(random)[..., None] for _ in range(2 * generated)])
-    clips = [clip for video in videos for clip in _some_clips(video, max(1, _CLIPS // len(videos)), random)]
+    clips = [clip for video in videos for clip in _sample_clips(video, max(1, _CLIPS // len(videos)), random)]
     moving = np.stack(clips) if clips else np.repeat(textures[:, None], CLIP_FRAMES, axis=1)
     return Assets(*(torch.from_numpy(array).to(device).movedim(-1, -3) for array in (moving, textures, outlines)))
 
@@ -53,7 +53,7 @@ def _videos_at(path: Path) -> list[Path]:
     return videos
 
 
-def _some_clips(video: Path, count: int, random: Generator) -> list[Image]:
+def _sample_clips(video: Path, count: int, random: Generator) -> list[Image]:
     """An even sample of the video's clips, in bounded memory: reservoir sampling."""
     kept: list[Image] = []
     for seen, clip in enumerate(_clips(video, random)):
@@ -70,12 +70,12 @@ def _some_clips(video: Path, count: int, random: Generator) -> list[Image]:
 def _clips(video: Path, random: Generator) -> Iterator[Image]:
     """Random square crops, each (CLIP_FRAMES, SIDE, SIDE, 3)."""
     frames = (frame.image for frame in read_video(video, height=_MAX_VIDEO_HEIGHT))
-    for moment in zip(*[frames] * CLIP_FRAMES, strict=False):  # Consecutive runs of that many frames.
-        height, width = moment[0].shape[:2]
-        for _ in range(_CROPS_PER_MOMENT):
+    for run in zip(*[frames] * CLIP_FRAMES, strict=False):  # Consecutive runs of that many frames.
+        height, width = run[0].shape[:2]
+        for _ in range(_CROPS_PER_RUN):
             side = max(1, int(min(height, width) * random.uniform(0.5, 1)))
             top, left = random.integers(height - side + 1), random.integers(width - side + 1)
-            crops = (image[top : top + side, left : left + side] for image in moment)
+            crops = (image[top : top + side, left : left + side] for image in run)
             yield np.stack([cv2.resize(crop, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for crop in crops])
 
 

@@ -1,7 +1,8 @@
 """Training examples as tensors.
 
 An episode is a key-frame, what synthesis would know at it, and `QUERIES` later frames to predict, in time order.
-Every commit of the recurrent state on the way is itself one of the queries.
+Each of those frames is a query. Synthesis commits, that is stores, the network's recurrent state once every `STEP`, and
+every commit within the episode is itself one of the queries.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ Batch = Sequence[Tensor]
 
 
 class Queries(NamedTuple):
-    """One query of each episode. The fields are those of `Sequences`, without the axis Q."""
+    """One query of each episode. The fields are those of `Episodes`, without the axis Q."""
 
     event_bins: Tensor
     ages: Tensor
@@ -32,7 +33,7 @@ class Queries(NamedTuple):
     flow: Tensor
 
 
-class Sequences(NamedTuple):
+class Episodes(NamedTuple):
     """B episodes of Q queries, on pictures of H by W."""
 
     keyframe: Tensor
@@ -62,9 +63,9 @@ class Sequences(NamedTuple):
             # The copies have the same strides for every index, so that one compiled form serves all.
             yield Queries(*(getattr(self, name)[:, index].clone() for name in Queries._fields))
 
-    def mirrored(self, axis: int) -> "Sequences":
+    def mirrored(self, axis: int) -> "Episodes":
         """Flipped left to right (-1) or top to bottom (-2)."""
-        flipped = Sequences(*(field.flip(axis) if is_image(field) else field for field in self))
+        flipped = Episodes(*(field.flip(axis) if is_image(field) else field for field in self))
         flipped.flow[:, :, 0 if axis == -1 else 1].neg_()
         return flipped
 

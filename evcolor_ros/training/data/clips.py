@@ -24,24 +24,24 @@ _LEAD_IN_PACKETS = 2
 _log = logging.getLogger(__name__)
 
 
-class Clip(NamedTuple):
+class RecordedClip(NamedTuple):
     frames: list[Frame]
     events: Events
 
 
 def gather_split(
     config: TrainConfig, reading: ReaderConfig, min_frames: int, with_events: bool = True
-) -> tuple[list[Clip], list[Clip]]:
+) -> tuple[list[RecordedClip], list[RecordedClip]]:
     """Clips to learn from and clips to score, each of at least `min_frames` frames."""
     random = np.random.default_rng(config.seed)
 
-    def gather(parts: Parts, room: int, may_be_short: bool) -> list[Clip]:
+    def gather(parts: Parts, budget_bytes: int, may_be_short: bool) -> list[RecordedClip]:
         clips = []
         for path, span in parts:
             recording = open_recording(path, simulation=SimConfig(seed=config.seed), **asdict(reading))
             recording.first_frame(registered=False)
             all_clips = _cut_into_clips(recording.part(span, with_events), min_frames)
-            kept = _even_sample(all_clips, room // len(parts), random)
+            kept = _even_sample(all_clips, budget_bytes // len(parts), random)
             part = str(path) if span == (0, 1) else f"The part of {path} from {span[0]:.0%} to {span[1]:.0%}"
             require(kept or may_be_short, f"{part} has no {min_frames} frames in a row.")
             if not kept:
@@ -56,12 +56,12 @@ def gather_split(
     )
 
 
-def _even_sample(clips: Iterable[Clip], room: int, random: np.random.Generator) -> list[Clip]:
-    """Reservoir sampling, with as many places as the first clips fill of `room` bytes."""
-    kept: list[Clip] = []
+def _even_sample(clips: Iterable[RecordedClip], budget_bytes: int, random: np.random.Generator) -> list[RecordedClip]:
+    """Reservoir sampling, with as many places as there are first clips that fit `budget_bytes`."""
+    kept: list[RecordedClip] = []
     for seen, clip in enumerate(clips):
-        room -= bytes_of(clip.events) + sum(map(bytes_of, clip.frames))
-        if room > 0 or not kept:
+        budget_bytes -= bytes_of(clip.events) + sum(map(bytes_of, clip.frames))
+        if budget_bytes > 0 or not kept:
             kept.append(clip)
             continue
         place = random.integers(seen + 1)
@@ -70,14 +70,14 @@ def _even_sample(clips: Iterable[Clip], room: int, random: np.random.Generator) 
     return kept
 
 
-def _cut_into_clips(items: Iterable[Item], min_frames: int) -> Iterator[Clip]:
+def _cut_into_clips(items: Iterable[Item], min_frames: int) -> Iterator[RecordedClip]:
     frames: list[Frame] = []
     packets: list[Events] = []
     for item in chain(items, [Reset()]):
         is_full = isinstance(item, Frame) and len(frames) == _FRAMES_PER_CLIP
         if is_full or isinstance(item, Reset):
             if len(frames) >= min_frames:
-                yield Clip(frames, Events.join(packets).in_order())
+                yield RecordedClip(frames, Events.join(packets).in_order())
             frames = []
             packets = packets[-_LEAD_IN_PACKETS:] if is_full else []
         if isinstance(item, Frame):

@@ -15,14 +15,14 @@ from evcolor_ros.core.stream import Events, Frame, as_rgb
 from evcolor_ros.synthesis.models.image_ops import luma
 from evcolor_ros.synthesis.models.pini import polarity_frame
 from evcolor_ros.training.data.batch import Batch
-from evcolor_ros.training.data.clips import Clip
+from evcolor_ros.training.data.clips import RecordedClip
 from evcolor_ros.training.settings import TrainConfig
 
 SEQUENCE_LENGTH = 6
 """The frames that are synthesized after a key-frame."""
 
 
-def event_frame_sequences(clips: Sequence[Clip], count: int, config: TrainConfig, random: Generator) -> Batch:
+def event_frame_sequences(clips: Sequence[RecordedClip], count: int, config: TrainConfig, random: Generator) -> Batch:
     """Frames, uint8 (count, 7, 3, H, W), and event frames, float16 (count, 6, 1, H, W).
 
     They are whole frames at the height `config.size`. If the recordings differ in shape, all are cut to the narrowest.

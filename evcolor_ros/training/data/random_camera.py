@@ -116,8 +116,9 @@ class RandomCamera:
             frame_phase = t / self._frame_period
 
             shutter_moves = ((frame_phase + shutter_phase) % 1 < step_s / self._frame_period)[:, None, None]
-            lot = draw.uniform(0, 1, self._size, self._size) / (crosstalk_share * shutter_moves + 1e-12)
-            noise = fired.noise + (lot < 1) * (crosstalk_on_share - lot).sign()
+            # Below 1 where the shutter fires a pixel. There it is uniform, and so decides the polarity too.
+            roll = draw.uniform(0, 1, self._size, self._size) / (crosstalk_share * shutter_moves + 1e-12)
+            noise = fired.noise + (roll < 1) * (crosstalk_on_share - roll).sign()
 
             is_recorded = working_pixels * ((frame_phase + recording_phase) % 1 <= recorded_share)[:, None, None]
             net_and_total = torch.stack([fired.signal + noise, fired.signal.abs() + noise.abs()], dim=1)

@@ -26,14 +26,14 @@ from evcolor_ros.synthesis.state import Keyframe, State
 from evcolor_ros.synthesis.step import count_bins
 from evcolor_ros.training.data.batch import (
     QUERIES,
-    Sequences,
+    Episodes,
     ages_in_steps,
     commit_times,
     concatenate,
     is_image,
     step_starts,
 )
-from evcolor_ros.training.data.clips import Clip
+from evcolor_ros.training.data.clips import RecordedClip
 
 _MAX_AGE = QUERIES * STEP
 _MAX_FRAMES_AHEAD = 6
@@ -48,7 +48,7 @@ _CPU = torch.device("cpu")
 
 
 @torch.no_grad()
-def recorded_episodes(clips: Sequence[Clip], count: int, size: int, seed: int) -> Sequences:
+def recorded_episodes(clips: Sequence[RecordedClip], count: int, size: int, seed: int) -> Episodes:
     random = np.random.default_rng(seed)
     starts = [
         (clip, index)
@@ -57,15 +57,15 @@ def recorded_episodes(clips: Sequence[Clip], count: int, size: int, seed: int) -
         if 0 < clip.frames[index + 1].t - clip.frames[index].t <= _MAX_AGE
     ]
     require(starts, f"The frames are over {_MAX_AGE // MILLISECOND} ms apart, which is too far to learn from.")
-    crops: list[Sequences] = []
+    crops: list[Episodes] = []
     while len(crops) < count:
         clip, index = starts[random.integers(len(starts))]
         episode = _whole_episode(clip, index, random)
         crops += [_crop(episode, size, random) for _ in range(_CROPS_PER_EPISODE)]
-    return Sequences(*concatenate(crops[:count], _CPU))
+    return Episodes(*concatenate(crops[:count], _CPU))
 
 
-def _whole_episode(clip: Clip, index: int, random: Generator) -> Sequences:
+def _whole_episode(clip: RecordedClip, index: int, random: Generator) -> Episodes:
     """The episode whose key-frame is `clip.frames[index]`, at the recording's full size."""
     keyframe = clip.frames[index]
     shape = keyframe.image.shape[:2]
@@ -83,7 +83,7 @@ def _whole_episode(clip: Clip, index: int, random: Generator) -> Sequences:
     ]
     truths = [to_tensor(as_rgb(later_frames.get(t, keyframe).image), _CPU) for t in times]
     is_repeat = np.diff(times, prepend=0) == 0
-    return Sequences(
+    return Episodes(
         keyframe=to_uint8(state.context.keyframe),
         background=to_uint8(state.context.background),
         contrast_threshold=state.context.contrast_threshold,
@@ -123,7 +123,7 @@ def _query_times(frame_times: list[int], random: Generator) -> tuple[NDArray[np.
     return np.pad(times, (0, QUERIES - len(times)), "edge"), commits
 
 
-def _crop(episode: Sequences, size: int, random: Generator) -> Sequences:
+def _crop(episode: Episodes, size: int, random: Generator) -> Episodes:
     """Of two random places, the one with more events. A smaller picture is padded."""
     height, width = episode.keyframe.shape[2:]
 
@@ -134,5 +134,5 @@ def _crop(episode: Sequences, size: int, random: Generator) -> Sequences:
     places = random.integers((max(height - size, 0) + 1, max(width - size, 0) + 1), size=(2, 2)).tolist()
     event_counts = episode.event_bins[0, -1, TOTAL_BIN]
     top, left = max(places, key=lambda place: cut(event_counts, *place).sum().item())
-    cropped = Sequences(*(cut(field, top, left) if is_image(field) else field for field in episode))
+    cropped = Episodes(*(cut(field, top, left) if is_image(field) else field for field in episode))
     return cropped._replace(flow=torch.zeros(1, QUERIES, 3, size // 4, size // 4, dtype=torch.half))

@@ -1,4 +1,7 @@
-"""Training examples for the deblurring network: a long exposure of a clip, of which it is told roughly."""
+"""Training examples for the deblurring network: a long exposure of a clip, whose length it is told only roughly.
+
+The numbers in this file are the training distribution.
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ from torch import Tensor
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.synthesis.calibration.threshold import TYPICAL_THRESHOLD
 from evcolor_ros.synthesis.restoration.deblur_network import INSTANTS
-from evcolor_ros.training.data.restoration_clips import SUBFRAMES, Clips, sum_between, working_pixels
+from evcolor_ros.training.data.restoration_clips import SUBFRAMES, SimulatedClips, sum_between, working_pixels
 
 
 class BlurExample(NamedTuple):
@@ -24,7 +27,7 @@ class BlurExample(NamedTuple):
     flow: Tensor
 
 
-def blur_example(clips: Clips, random: Generator) -> BlurExample:
+def blur_example(clips: SimulatedClips, random: Generator) -> BlurExample:
     index = random.integers(len(clips.frames))
     frames = clips.frames[index]
     # Exposures and times are in sub-frames.
@@ -58,12 +61,11 @@ def blur_example(clips: Clips, random: Generator) -> BlurExample:
     starts = (stamp + assumed_exposure * np.array(INSTANTS)).round().clip(0, wanted).astype(int)
     working = working_pixels(0.12, frames.shape[1], random)
     shown = int(np.clip(round(wanted + frame_lead), 0, SUBFRAMES - 1))
+    net_events = torch.stack([sum_between(clips.events[index], start, wanted) for start in starts])
     return BlurExample(
         keyframe=keyframe,
         background=torch.stack([keyframe, *earlier]).median(0).values,
-        log_changes=threshold
-        * working
-        * torch.stack([sum_between(clips.events[index], start, wanted) for start in starts]),
+        log_changes=threshold * working * net_events,
         elapsed=torch.full((1, 1, 1), elapsed),
         truth=(gain * frames[shown, None]).clamp(0, 1) + BLACK_LEVEL,
         flow=sum_between(clips.flow[index], round(stamp), wanted),

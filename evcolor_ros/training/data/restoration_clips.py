@@ -26,7 +26,7 @@ FLOW_BLOCK = 8
 _CLIPS_AT_ONCE = 2  # Few enough for the sensor's planes to stay in the cache.
 
 
-class Clips(NamedTuple):
+class SimulatedClips(NamedTuple):
     """Each field has the shape (clips, SUBFRAMES, ...)."""
 
     frames: Tensor
@@ -40,10 +40,10 @@ class Clips(NamedTuple):
 
 
 @torch.no_grad()
-def simulate_clips(assets: Assets, count: int, size: int, seed: int) -> Clips:
+def simulate_clips(assets: Assets, count: int, size: int, seed: int) -> SimulatedClips:
     random = np.random.default_rng(seed)
     blocks = size // FLOW_BLOCK
-    clips = Clips(
+    clips = SimulatedClips(
         frames=torch.empty(count, SUBFRAMES, size, size, dtype=torch.uint8),
         events=torch.empty(count, SUBFRAMES, size, size, dtype=torch.int8),
         flow=torch.empty(count, SUBFRAMES, 2, blocks, blocks, dtype=torch.float16),
@@ -69,7 +69,7 @@ def sum_between(per_subframe: Tensor, start: int, end: int) -> Tensor:
 
 
 def _scene(assets: Assets, size: int, random: Generator) -> tuple[Floats, Floats]:
-    """A background and up to two movers: the pictures (SUBFRAMES + 1, size, size) and the flow between them."""
+    """A background and up to two moving objects: the pictures (SUBFRAMES + 1, size, size) and the flow between them."""
     speed = _log_uniform(0.25, 2.2, random)  # In pixels per sub-frame.
     is_fixed_camera = random.random() < 0.2
     camera = _path(0 if is_fixed_camera else speed, random)
@@ -165,7 +165,7 @@ def _events(light: Tensor, sampler: BatchSampler) -> tuple[Tensor, Tensor]:
     """The net events of random sensors that watch `light` (clips, SUBFRAMES + 1, size, size), and their thresholds."""
     threshold = 0.19 * sampler.normal(0.5, 1, 1).clamp(-1.2, 1.2).exp()
     imbalance = sampler.normal(0.2, 1, 1) + sampler.chance(0.08, 1, 1) * sampler.normal(2, 1, 1)
-    params: dict[str, Any] = {  # Their "second" is one sub-frame.
+    params: dict[str, Any] = {  # Their unit of time is one sub-frame, not one second.
         "on_threshold": threshold * imbalance.relu().exp(),
         "off_threshold": threshold * (-imbalance).relu().exp(),
         "mismatch": sampler.log_uniform(0.03, 0.3, 1, 1),

@@ -1,4 +1,7 @@
-"""Training examples for the reconstruction network: clips played step by step, past a failing frame camera."""
+"""Training examples for the reconstruction network: clips played step by step, with a failing frame camera.
+
+The numbers in this file are the training distribution. Time is counted in sub-frames.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,7 @@ from torch import Tensor
 
 from evcolor_ros.synthesis.restoration.pixel_ops import Observation
 from evcolor_ros.synthesis.restoration.reconstruction_network import TIME_BINS, Memory
-from evcolor_ros.training.data.restoration_clips import SUBFRAMES, Clips, sum_between
+from evcolor_ros.training.data.restoration_clips import SUBFRAMES, SimulatedClips, sum_between
 
 _CONDITIONS = {"absent": 0.42, "noisy": 0.27, "clipped": 0.26, "good": 0.05}
 """What the frame camera delivers, and how often."""
@@ -21,7 +24,7 @@ _PLAY_BACKWARDS = 0.45
 """The chance that a clip turns round at its end. Long runs teach the network not to let errors add up."""
 
 
-class StreamStep(NamedTuple):
+class ReconstructionExample(NamedTuple):
     """One step of one stream. Each field has the shape (channels, H, W), and the flow an eighth of that size."""
 
     events: Tensor
@@ -32,13 +35,15 @@ class StreamStep(NamedTuple):
     flow: Tensor
 
 
-class Stream:
-    """One clip being played. It keeps the network's memory from step to step."""
+class ClipPlayer:
+    """Plays one clip as a stream. It keeps the network's memory from step to step."""
 
-    def __init__(self, clips: Clips, random: Generator) -> None:
+    def __init__(self, clips: SimulatedClips, random: Generator) -> None:
         self._random = random
         index = random.integers(len(clips.frames))
-        self._frames, self._events, self._flow = clips.frames[index], clips.events[index], clips.flow[index]
+        self._frames = clips.frames[index]
+        self._events = clips.events[index]
+        self._flow = clips.flow[index]
         self._direction = 1
         self._position = int(random.integers(SUBFRAMES // 4))
         self._stride = np.exp(random.uniform(np.log(2), np.log(18)))
@@ -50,7 +55,7 @@ class Stream:
             self.memory = Memory.of(picture, torch.full_like(picture, random.uniform(-4.5, -3)))
         self.has_ended = False
 
-    def step(self) -> StreamStep:
+    def step(self) -> ReconstructionExample:
         random = self._random
         if random.random() < _CHANGE_OF_CONDITION:
             self._change_condition()
@@ -67,7 +72,7 @@ class Stream:
         if end == (SUBFRAMES - 1 if self._direction > 0 else 0):
             self._direction *= -1
             self.has_ended = random.random() > _PLAY_BACKWARDS
-        return StreamStep(events, *seen, truth, sum_between(self._flow, start, end))
+        return ReconstructionExample(events, *seen, truth, sum_between(self._flow, start, end))
 
     def _change_condition(self) -> None:
         random = self._random
@@ -82,8 +87,10 @@ class Stream:
             return
         self._gain *= np.exp(random.normal(0, 0.3))
         if self._condition == "noisy":
-            self._noise = np.exp(random.uniform(np.log(0.06), np.log(0.5))) if random.random() < 0.35 else 0
-            self._noise = self._noise or random.uniform(0.3, 1.6)
+            if random.random() < 0.35:
+                self._noise = np.exp(random.uniform(np.log(0.06), np.log(0.5)))
+            else:
+                self._noise = random.uniform(0.3, 1.6)
         elif self._condition == "clipped":
             quantile = self._quantile(max(random.uniform(-0.1, 0.9), 0)) * random.uniform(0.85, 1.05)
             self._clip_level = max(self._gain * quantile, 0.08)

@@ -13,14 +13,14 @@ from evcolor_ros.synthesis.events.representation import EVENT_BINS, LOOK_BACK, T
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, median_background
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.training.data.assets import Assets
-from evcolor_ros.training.data.batch import QUERIES, Sequences, ages_in_steps, commit_times, step_starts
+from evcolor_ros.training.data.batch import QUERIES, Episodes, ages_in_steps, commit_times, step_starts
 from evcolor_ros.training.data.random_camera import EventRecord, RandomCamera
 from evcolor_ros.training.data.random_scene import RandomScenes
 from evcolor_ros.training.data.sampler import BatchSampler
 
 
 @torch.no_grad()
-def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Sequences:
+def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Episodes:
     device = assets.clips.device
     draw = BatchSampler(count, seed, device)
     interval_s = draw.either(0.5, draw.log_uniform(0.02, 0.3), draw.uniform(0.2, 0.7))  # Between key-frames.
@@ -53,7 +53,7 @@ def simulate_episodes(assets: Assets, count: int, size: int, seed: int) -> Seque
 
     edges = bin_edges(0, starts, times)
     event_bins = [_count_bins(record, edges[:, query], stream_start_s).short() for query in range(QUERIES)]
-    return Sequences(
+    return Episodes(
         keyframe=keyframes[-1],
         background=backgrounds[known_keyframes - 1, torch.arange(count, device=device)],
         contrast_threshold=fit.threshold[..., None, None] * valid_mask,

@@ -25,8 +25,8 @@ from evcolor_ros.flicker.fitting.train import ColourTrainer, Groups, Whitening, 
 from evcolor_ros.torch_utils import fastest_precision, to_arrays
 from evcolor_ros.training.data.assets import Assets, gather_assets
 
-_SIDE = 64
-_DAVIS_PIXEL_RATE = 12e6 / (346 * 260)
+_SIDE = 64  # Of the denoiser's training pictures, in pixels.
+_DAVIS_PIXEL_RATE = 12e6 / (346 * 260)  # The readout's events per second, for each pixel.
 _UNLIMITED_PIXEL_RATE = 1e9
 _DENOISER_PATTERNS = ("fast",) * 7 + ("medium",) * 2 + ("slow", "paper", "paper")  # A random rig plays each.
 # How far the random rigs stray from a typical one, as a share of how far rigs differ.
@@ -113,9 +113,8 @@ def _denoiser_examples(
     examples = []
     for _ in range(_scaled(_PICTURES_PER_RIG, effort)):
         picture = _random_picture(assets, random)
-        values = (
-            rig_model.record(picture, conditions, random).features(random.normal(0, CORRECTED_PHASE_ERROR_MS)).values
-        )
+        recorded = rig_model.record(picture, conditions, random)
+        values = recorded.features(random.normal(0, CORRECTED_PHASE_ERROR_MS)).values
         pixels = torch.from_numpy(values).view(_SIDE * _SIDE, -1)
         outputs = model(pixels, encoded, model.scene_statistics(pixels[::7], encoded))
         examples.append((outputs.view(_SIDE, _SIDE, -1)[..., :6], to_opponent(torch.from_numpy(picture))))

@@ -15,7 +15,7 @@ from evcolor_ros.synthesis.models.context import KeyframeContext
 from evcolor_ros.synthesis.models.formulas import WHITE_LEVEL
 from evcolor_ros.synthesis.models.image_ops import to_intensity
 from evcolor_ros.synthesis.models.network import Network, RecurrentState
-from evcolor_ros.training.data.batch import Queries, Sequences
+from evcolor_ros.training.data.batch import Episodes, Queries
 
 _ABSOLUTE_WEIGHT = 0.4
 _EDGE_WEIGHT = 0.2
@@ -46,8 +46,8 @@ class SequenceLoss(nn.Module):
         self._query = torch.compile(_query, dynamic=False) if compiled else _query
 
     def forward(self, *fields: Tensor) -> tuple[Tensor, Tensor]:
-        """Takes the fields of `Sequences`, since CUDA graphs take nothing but tensors."""
-        episodes = Sequences(*fields)
+        """Takes the fields of `Episodes`, since CUDA graphs take nothing but tensors."""
+        episodes = Episodes(*fields)
         keyframe = to_intensity(episodes.keyframe)
         background = to_intensity(episodes.background)
         context = KeyframeContext.of(keyframe, background, episodes.contrast_threshold, episodes.sensor_features)
@@ -65,7 +65,7 @@ class SequenceLoss(nn.Module):
         # All of these are (queries, episodes).
         shares = (episodes.scored / episodes.scored.sum(1, keepdim=True)).T
         squared = torch.stack(squared_errors)
-        # No one can see an error far below the camera's own noise.
+        # An error far below the camera's own noise is invisible.
         floored = squared + 0.5 * episodes.noise_variance + _NEGLIGIBLE_SQUARED_ERROR
         # Adding the episode's mean keeps its early, easy frames from outweighing the rest.
         losses = (floored + (floored * shares).sum(0)).log() + torch.stack(other_terms)

@@ -19,8 +19,8 @@ from evcolor_ros.synthesis.restoration.reconstruction_network import Memory
 from evcolor_ros.synthesis.restoration.weights import RestorationNetworks, load_networks, save_networks
 from evcolor_ros.training.data.assets import Assets, gather_assets
 from evcolor_ros.training.data.restoration_blur import BlurExample, blur_example
-from evcolor_ros.training.data.restoration_clips import Clips, simulate_clips
-from evcolor_ros.training.data.restoration_streams import Stream, StreamStep
+from evcolor_ros.training.data.restoration_clips import SimulatedClips, simulate_clips
+from evcolor_ros.training.data.restoration_streams import ClipPlayer, ReconstructionExample
 from evcolor_ros.training.tasks.optimiser import Optimiser
 
 _RECONSTRUCTION_ROUNDS = 17
@@ -38,14 +38,17 @@ _STREAMS = 40
 _SCALE_WEIGHTS = (0.15, 0.25, 0.3, 0.2, 0.1)
 """How much the edges count at full size, at half size, and so on."""
 _FINE_SCALES = 2
+_NEGLIGIBLE_GRADIENT_POWER = 2e-4
+_NEGLIGIBLE_SQUARED_ERROR = 4e-5
+"""44 dB. An example that is already this good gets no more effort."""
 
 
 def train_restoration(
-    videos: Sequence[Path], out: Path, seed: int, *, resume: bool, overwrite: bool, length: float = 1.0
+    videos: Sequence[Path], out: Path, seed: int, *, resume: bool, overwrite: bool, effort: float = 1.0
 ) -> Iterator[float]:
     """Yield the mean loss of each of the ROUNDS that is still to do. After the last, `out` holds the weights.
 
-    `length` scales the work in each round.
+    `effort` scales the work in each round.
     """
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     require_free(out, overwrite)
@@ -53,37 +56,42 @@ def train_restoration(
         resume or overwrite or not checkpoint.exists(),
         f"{checkpoint} holds an unfinished run. Continue it with --resume, or start again with --overwrite.",
     )
-    recipe = json.dumps({"videos": [path.name for path in videos], "seed": seed, "length": length})
+    recipe = json.dumps({"videos": [path.name for path in videos], "seed": seed, "length": effort})
     torch.manual_seed(seed)
-    networks, first_round = RestorationNetworks(), 0
+    networks = RestorationNetworks()
+    first_round = 0
     if resume:
         networks, notes = load_networks(checkpoint)
         require(notes.get("recipe") == recipe, f"{checkpoint} was started with other settings: {notes.get('recipe')}")
         first_round = int(notes["rounds_done"])
 
-    assets = gather_assets(videos, math.ceil(_GENERATED_TEXTURES * length), seed, torch.device("cpu"))
+    assets = gather_assets(videos, math.ceil(_GENERATED_TEXTURES * effort), seed, torch.device("cpu"))
     for index in range(first_round, ROUNDS):
-        loss = train_round(networks, assets, index, seed, length)
+        loss = train_round(networks, assets, index, seed, effort)
         save_networks(networks, checkpoint, {"recipe": recipe, "rounds_done": str(index + 1)}, overwrite=True)
         yield loss
     save_networks(networks, out, {"recipe": recipe}, overwrite)
     checkpoint.unlink()
 
 
-def train_round(networks: RestorationNetworks, assets: Assets, index: int, seed: int, length: float) -> float:
+def train_round(networks: RestorationNetworks, assets: Assets, index: int, seed: int, effort: float) -> float:
     """Simulate new clips and learn from them. The first rounds train reconstruction, and the rest deblurring."""
     random = np.random.default_rng([seed, index])
-    clips = simulate_clips(assets, math.ceil(_CLIPS_PER_ROUND * length), _SIZE, int(random.integers(2**62)))
+    clips = simulate_clips(assets, math.ceil(_CLIPS_PER_ROUND * effort), _SIZE, int(random.integers(2**62)))
     network: nn.Module
     if index < _RECONSTRUCTION_ROUNDS:
-        network, rounds_done, rounds = networks.reconstruction, index, _RECONSTRUCTION_ROUNDS
+        network = networks.reconstruction
+        rounds_done = index
+        rounds = _RECONSTRUCTION_ROUNDS
         losses = _reconstruction_losses(network, clips, random)
     else:
-        network, rounds_done, rounds = networks.deblur, index - _RECONSTRUCTION_ROUNDS, _DEBLUR_ROUNDS
+        network = networks.deblur
+        rounds_done = index - _RECONSTRUCTION_ROUNDS
+        rounds = _DEBLUR_ROUNDS
         losses = _deblur_losses(network, clips, random)
 
     optimiser = Optimiser(network, _LEARNING_RATE_SCALE)
-    steps = math.ceil(_STEPS_PER_ROUND * length)
+    steps = math.ceil(_STEPS_PER_ROUND * effort)
     total = 0.0
     for step, loss in enumerate(islice(losses, steps)):
         loss.backward()  # type: ignore[no-untyped-call]
@@ -93,13 +101,13 @@ def train_round(networks: RestorationNetworks, assets: Assets, index: int, seed:
     return total / steps
 
 
-def _reconstruction_losses(network: nn.Module, clips: Clips, random: Generator) -> Iterator[Tensor]:
+def _reconstruction_losses(network: nn.Module, clips: SimulatedClips, random: Generator) -> Iterator[Tensor]:
     """The loss of one batch after another. The network gets its own earlier output, but no gradient through it."""
-    streams = [Stream(clips, random) for _ in range(_STREAMS)]
+    streams = [ClipPlayer(clips, random) for _ in range(_STREAMS)]
     while True:
-        streams = [Stream(clips, random) if stream.has_ended else stream for stream in streams]
+        streams = [ClipPlayer(clips, random) if stream.has_ended else stream for stream in streams]
         chosen = [streams[index] for index in random.permutation(_STREAMS)[:_BATCH]]
-        step = StreamStep(*map(torch.stack, zip(*(stream.step() for stream in chosen), strict=True)))
+        step = ReconstructionExample(*map(torch.stack, zip(*(stream.step() for stream in chosen), strict=True)))
         memory = Memory(*map(torch.cat, zip(*(stream.memory for stream in chosen), strict=True)))
         seen = Observation(step.keyframe_luma, step.keyframe_weight, step.keyframe_clipped)
         with torch.autocast("cpu", torch.bfloat16):
@@ -116,7 +124,7 @@ def _reconstruction_losses(network: nn.Module, clips: Clips, random: Generator) 
         )
 
 
-def _deblur_losses(network: nn.Module, clips: Clips, random: Generator) -> Iterator[Tensor]:
+def _deblur_losses(network: nn.Module, clips: SimulatedClips, random: Generator) -> Iterator[Tensor]:
     """The loss of one batch after another."""
     while True:
         batch = BlurExample(*map(torch.stack, zip(*(blur_example(clips, random) for _ in range(_BATCH)), strict=True)))
@@ -124,7 +132,7 @@ def _deblur_losses(network: nn.Module, clips: Clips, random: Generator) -> Itera
             sharp = network(batch.keyframe, batch.background, batch.log_changes, batch.elapsed)
         error = (sharp.intensity - batch.truth).abs()
         # The logarithm, as in PSNR, keeps the most blurred examples from drowning the others.
-        log_squared_error = (error.square().mean((1, 2, 3)) + 4e-5).log().mean()
+        log_squared_error = (error.square().mean((1, 2, 3)) + _NEGLIGIBLE_SQUARED_ERROR).log().mean()
         yield (
             0.25 * log_squared_error
             + 0.3 * _edge_loss(sharp.intensity, batch.truth)
@@ -142,7 +150,11 @@ def _edge_loss(picture: Tensor, truth: Tensor) -> Tensor:
     loss = picture.new_zeros(())
     for scale, weight in enumerate(_SCALE_WEIGHTS):
         ours, true = _gradients(picture), _gradients(truth)
-        power = (true if scale < _FINE_SCALES else ours).square().mean(1) + true.square().mean(1) + 2e-4
+        power = (
+            (true if scale < _FINE_SCALES else ours).square().mean(1)
+            + true.square().mean(1)
+            + _NEGLIGIBLE_GRADIENT_POWER
+        )
         loss = loss + weight * ((ours - true).square().mean(1) / power).mean()
         picture, truth = avg_pool2d(picture, 2), avg_pool2d(truth, 2)
     return loss

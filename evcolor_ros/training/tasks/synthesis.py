@@ -10,7 +10,7 @@ from torch.optim.swa_utils import AveragedModel
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.models.network import Network
 from evcolor_ros.training.data.assets import gather_assets
-from evcolor_ros.training.data.batch import Batch, Sequences, concatenate
+from evcolor_ros.training.data.batch import Batch, Episodes, concatenate
 from evcolor_ros.training.data.clips import gather_split
 from evcolor_ros.training.data.recorded import recorded_episodes
 from evcolor_ros.training.data.simulated import simulate_episodes
@@ -42,7 +42,7 @@ class SynthesisTask(Task):
 
         self._clips, held_out = gather_split(config, reading, min_frames=2)
         self._validation = recorded_episodes(held_out, _VALIDATION_EPISODES, config.size, 0) if held_out else None
-        # Fine-tuning on recordings alone is a wish to specialise. With videos too, simulation keeps it general.
+        # Fine-tuning on recordings alone specialises the network. With videos too, simulation keeps it general.
         self._assets = None
         if config.videos or not (config.init and config.recordings):
             textures = min(config.episodes, _MAX_GENERATED_TEXTURES)
@@ -59,7 +59,7 @@ class SynthesisTask(Task):
         return concatenate(parts, self.group.device)
 
     def learn(self, batch: Batch, progress: float, random: Generator) -> Tensor:
-        episodes = Sequences(*batch)
+        episodes = Episodes(*batch)
         for axis in (-1, -2):
             if random.integers(2):
                 episodes = episodes.mirrored(axis)
@@ -81,7 +81,7 @@ class SynthesisTask(Task):
     def result(self) -> Network:
         return cast(Network, self._average.module) if self._average.n_averaged else self.network
 
-    def _training_loss(self, example: Sequences) -> nn.Module:
+    def _training_loss(self, example: Episodes) -> nn.Module:
         on_gpu = self.group.device.type == "cuda"
         loss = SequenceLoss(self.network, compiled=on_gpu, mixed_precision=self.is_mixed_precision)
         if on_gpu:
