@@ -9,24 +9,52 @@ import numpy as np
 from evcolor_ros.core.image.colour import BLACK_LEVEL
 from evcolor_ros.synthesis.models.elementwise import Value, clamp, exp, lerp, log, sigmoid
 
-f32 = np.float32
-
-BLANK_LUMA = f32(0.35)
+BLANK_LUMA = np.float32(0.35)
 """What is shown where nothing is known."""
-_MAX_LUMA = f32(3)
-_DARK_LEVEL = f32(0.1)
+_MAX_LUMA = np.float32(3)
+_DARK_LEVEL = np.float32(0.1)
 """Plain integration takes an event to multiply the luma plus this."""
-_TYPICAL_THRESHOLD = f32(0.15)
-_MAX_STEP_EVENTS = f32(12)
-_MAX_LOG_CHANGE = f32(3)
-_MIN_LOG_ERROR = f32(-6)
-_MIN_INTENSITY = f32(BLACK_LEVEL / 2)
-_MAX_CHROMA_GAIN = f32(1.5)
+_TYPICAL_THRESHOLD = np.float32(0.15)
+_MAX_STEP_EVENTS = np.float32(12)
+_MAX_LOG_CHANGE = np.float32(3)
+_MIN_LOG_ERROR = np.float32(-6)
+_MIN_INTENSITY = np.float32(BLACK_LEVEL / 2)
+_MAX_CHROMA_GAIN = np.float32(1.5)
+_MAX_LOG_GAIN = np.float32(4)
+_MAX_INTEGRATED = np.float32(2)
+
+# These scale the inputs.
+_COMPRESSION_EXPONENT = np.float32(-0.5)
+_MAX_CHANGE_INPUT = np.float32(2)
+_DIFFERENCE_SCALE = np.float32(3)
+_OBSERVATION_SCALE = np.float32(2)
+_CLIPPED_OFFSET = np.float32(0.5)
+_LOG_ERROR_SCALE = np.float32(0.7)
+_LOG_CHANGE_SCALE = np.float32(2)
+_TYPICAL_LOG_INTENSITY = np.float32(-1.2)
+_LOG_INTENSITY_SCALE = np.float32(1.5)
+_TYPICAL_INTENSITY = np.float32(0.4)
+_INTENSITY_SCALE = np.float32(4)
+
+# These scale the outputs, and give what an output of zero stands for.
+_LOGIT_SCALE = np.float32(2)
+_RECONSTRUCTION_CORRECTION_SCALE = np.float32(0.2)
+_RECONSTRUCTION_LOG_ERROR = np.float32(-2.5)
+_DEBLUR_CORRECTION_SCALE = np.float32(0.3)
+_DEBLUR_LOG_ERROR = np.float32(-4)
+_WARPED_LOGIT = np.float32(-1)
+_BACKGROUND_LOGIT = np.float32(-2)
+_SHARPENING_GAIN = np.float32(0.7)
+_SHARPENING_GAIN_SCALE = np.float32(0.5)
+
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+_TWO = np.float32(2)
 
 
 def compressed(count: Value) -> Value:
     """Linear for a few events, and like a square root for many."""
-    return count * (abs(count) + f32(1)) ** f32(-0.5)
+    return count * (abs(count) + _ONE) ** _COMPRESSION_EXPONENT
 
 
 def integrated_change(luma: Value, net_events: Value) -> Value:
@@ -39,13 +67,13 @@ def reconstruction_input(
 ) -> tuple[Value, ...]:
     """`seen`, `weight` and `clipped` are the fields of an `Observation`."""
     return (
-        clamp(change / (f32(2) * _TYPICAL_THRESHOLD), f32(-2), f32(2)),
-        (luma - BLANK_LUMA) * f32(3),
-        (log_error + f32(2.5)) * f32(0.7),
-        (seen - luma) * weight * f32(3),
-        (seen - BLANK_LUMA) * weight * f32(2),
+        clamp(change / (_TWO * _TYPICAL_THRESHOLD), -_MAX_CHANGE_INPUT, _MAX_CHANGE_INPUT),
+        (luma - BLANK_LUMA) * _DIFFERENCE_SCALE,
+        (log_error - _RECONSTRUCTION_LOG_ERROR) * _LOG_ERROR_SCALE,
+        (seen - luma) * weight * _DIFFERENCE_SCALE,
+        (seen - BLANK_LUMA) * weight * _OBSERVATION_SCALE,
         weight,
-        (seen + f32(0.5)) * clipped,
+        (seen + _CLIPPED_OFFSET) * clipped,
     )
 
 
@@ -54,10 +82,13 @@ def reconstruction_output(
 ) -> tuple[Value, Value]:
     """The new luma, and its log error."""
     threshold_logit, warped_logit, seen_logit, correction, log_error = outputs
-    integrated = luma + change * sigmoid(threshold_logit) * f32(2)
-    predicted = lerp(integrated, warped, sigmoid(warped_logit * f32(2)))
-    corrected = lerp(predicted, seen, sigmoid(seen_logit * f32(2)) * weight) + correction * f32(0.2)
-    return clamp(corrected, -_DARK_LEVEL, _MAX_LUMA), clamp(log_error - f32(2.5), _MIN_LOG_ERROR, f32(0))
+    integrated = luma + change * sigmoid(threshold_logit) * _TWO
+    predicted = lerp(integrated, warped, sigmoid(warped_logit * _LOGIT_SCALE))
+    observed = lerp(predicted, seen, sigmoid(seen_logit * _LOGIT_SCALE) * weight)
+    corrected = observed + correction * _RECONSTRUCTION_CORRECTION_SCALE
+    return clamp(corrected, -_DARK_LEVEL, _MAX_LUMA), clamp(
+        log_error + _RECONSTRUCTION_LOG_ERROR, _MIN_LOG_ERROR, _ZERO
+    )
 
 
 def earlier_brightness(log_change: Value) -> Value:
@@ -67,25 +98,25 @@ def earlier_brightness(log_change: Value) -> Value:
 
 def deblur_change_input(log_change: Value, log_sharpening: Value) -> Value:
     """The log intensity of the key-frame less that at an earlier instant, by the double integral."""
-    return (clamp(log_change, -_MAX_LOG_CHANGE, _MAX_LOG_CHANGE) - log_sharpening) * f32(2)
+    return (clamp(log_change, -_MAX_LOG_CHANGE, _MAX_LOG_CHANGE) - log_sharpening) * _LOG_CHANGE_SCALE
 
 
 def deblur_input(keyframe: Value, background: Value, log_sharpening: Value, elapsed: Value) -> tuple[Value, ...]:
     """`keyframe` and `background` are lumas."""
     return (
-        log_sharpening * f32(3),
-        (log(keyframe) + f32(1.2)) * f32(1.5),
-        (keyframe - f32(0.4)) * f32(4),
-        log(background / keyframe) * f32(3),
-        -elapsed + f32(1),
+        log_sharpening * _DIFFERENCE_SCALE,
+        (log(keyframe) - _TYPICAL_LOG_INTENSITY) * _LOG_INTENSITY_SCALE,
+        (keyframe - _TYPICAL_INTENSITY) * _INTENSITY_SCALE,
+        log(background / keyframe) * _DIFFERENCE_SCALE,
+        -elapsed + _ONE,
     )
 
 
 def deblur_blend(outputs: tuple[Value, ...], held: Value, warped: Value, background: Value) -> Value:
     """One channel of three pictures, mixed as the network chose."""
     _, warped_logit, background_logit, _, _ = outputs
-    blend = lerp(held, warped, sigmoid(warped_logit * f32(2) - f32(1)))
-    return lerp(blend, background, sigmoid(background_logit * f32(2) - f32(2)))
+    blend = lerp(held, warped, sigmoid(warped_logit * _LOGIT_SCALE + _WARPED_LOGIT))
+    return lerp(blend, background, sigmoid(background_logit * _LOGIT_SCALE + _BACKGROUND_LOGIT))
 
 
 def deblur_output(
@@ -93,12 +124,13 @@ def deblur_output(
 ) -> tuple[Value, Value]:
     """The sharp luma and its log error, from three lumas."""
     gain, _, _, correction, log_error = outputs
-    integrated = keyframe * exp(clamp(log_sharpening * (gain * f32(0.5) + f32(0.7)), f32(-4), f32(4)))
-    blend = deblur_blend(outputs, clamp(integrated, f32(0), f32(2)), warped, background)
-    sharp = blend + correction * (blend + _DARK_LEVEL) * f32(0.3)
-    return clamp(sharp, _MIN_INTENSITY, _MAX_LUMA), clamp(log_error - f32(4), _MIN_LOG_ERROR, f32(0))
+    log_gain = log_sharpening * (gain * _SHARPENING_GAIN_SCALE + _SHARPENING_GAIN)
+    integrated = keyframe * exp(clamp(log_gain, -_MAX_LOG_GAIN, _MAX_LOG_GAIN))
+    blend = deblur_blend(outputs, clamp(integrated, _ZERO, _MAX_INTEGRATED), warped, background)
+    sharp = blend + correction * (blend + _DARK_LEVEL) * _DEBLUR_CORRECTION_SCALE
+    return clamp(sharp, _MIN_INTENSITY, _MAX_LUMA), clamp(log_error + _DEBLUR_LOG_ERROR, _MIN_LOG_ERROR, _ZERO)
 
 
 def with_hue(luma: Value, channel: Value, channel_luma: Value) -> Value:
     """One channel of the picture that has `luma`, and the hue of another picture."""
-    return luma + (channel - channel_luma) * clamp(luma / channel_luma, f32(0), _MAX_CHROMA_GAIN)
+    return luma + (channel - channel_luma) * clamp(luma / channel_luma, _ZERO, _MAX_CHROMA_GAIN)
