@@ -59,8 +59,10 @@ def keep_freed_memory() -> None:
 
 
 def limit_spin_waits() -> None:
-    """Call this before importing torch. Its idle threads would spin for milliseconds, and starve the other nodes."""
+    """Call this before importing torch or NumPy. Their idle threads would spin, and starve the other nodes."""
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    # OpenBLAS spins for 2^28 clock cycles by default, so ten matrix products a second would keep a core busy.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 
 @contextmanager
