@@ -67,7 +67,8 @@ class Region(NamedTuple):
         return part if self.is_whole else type(whole)(*map(self.paste, part, whole))
 
 
-def _span(is_active: np.ndarray) -> slice:
+def _span(is_active: Any) -> slice:
+    """Of one side, given a boolean for each of its blocks."""
     active = np.flatnonzero(is_active)
     if len(active) == 0:
         return slice(0, len(is_active))
