@@ -42,7 +42,10 @@ class Rig:
         for part in ("light", "camera", "biases"):
             calibrated = getattr(self, part)
             in_use = getattr(other, part)
-            if calibrated is not None and in_use is not None and calibrated != in_use:
+            if calibrated is None or in_use is None:
+                continue
+            is_same = _bias_set(calibrated) == _bias_set(in_use) if part == "biases" else calibrated == in_use
+            if not is_same:
                 raise _mismatch(part, repr(calibrated), repr(in_use))
 
     def to_json(self) -> str:
@@ -69,6 +72,11 @@ class Rig:
 def readout_rate(size: tuple[int, int], stated: float) -> float:
     """Events per second: as stated or, for 0, that of the iniVation camera of this size. Other sizes have no limit."""
     return stated or _READOUT_RATES.get(size, _NO_READOUT_LIMIT)
+
+
+def _bias_set(biases: str) -> set[str]:
+    """The camera node reports its biases sorted, and a user types them in any order."""
+    return {bias.strip() for bias in biases.split(",")}
 
 
 def _mismatch(part: str, calibrated: str, in_use: str) -> InputError:

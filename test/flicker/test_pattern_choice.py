@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from evcolor_ros import InputError
 from evcolor_ros.core.image.colour import COLOR_CHECKER, chart
 from evcolor_ros.core.image.resample import resized
 from evcolor_ros.devices.light.pattern import Pattern
@@ -52,3 +53,10 @@ def test_only_saturation_changes_a_choice_that_has_been_made():
 @pytest.mark.parametrize(("threshold", "expected"), [(0.3, FAST), (0.2, MEDIUM), (0.1, SLOW)])
 def test_before_any_events_the_threshold_gives_the_first_pattern(threshold, expected):
     assert PatternChooser([FAST, MEDIUM, SLOW]).predict((346, 260), 12e6, threshold) == expected
+
+
+def test_the_same_biases_in_another_order_are_the_same_rig():
+    calibrated = Rig(FAST, SIZE, READOUT_RATE, biases="On=5:255, Off=4:0")
+    calibrated.require_same(Rig(FAST, SIZE, READOUT_RATE, biases="Off=4:0,On=5:255"))
+    with pytest.raises(InputError, match="biases"):
+        calibrated.require_same(Rig(FAST, SIZE, READOUT_RATE, biases="Off=4:1,On=5:255"))
