@@ -27,7 +27,7 @@ _COUNT = 3  # The plane of the state after the colour.
 _SUM_OF_CHANNELS = np.ones((1, 3))
 
 
-class History:
+class TemporalAverage:
     def __init__(self) -> None:
         self._state: Floats | None = None  # (height, width, 4): the mean colour, and the number of cycles in it.
 
@@ -46,10 +46,12 @@ class History:
         in_sigmas = _difference_in_sigmas(estimate.colours, sigma, state)
 
         # Part of sigma is the same in every cycle, such as a pixel's own threshold. Only the rest averages out.
-        surprise = _squared_norm(in_sigmas)
-        noise_share = float(np.clip(np.median(surprise[::4, ::4]) / _MEDIAN_OF_CHI_SQUARED, _MIN_NOISE_SHARE, 1))
-        window_surprise = cv2.dilate(_squared_norm(np.asarray(cv2.blur(in_sigmas, _WINDOW))), np.ones((3, 3)))
-        has_changed = (surprise > noise_share * _PIXEL_CHANGE**2) | (window_surprise > noise_share * _WINDOW_CHANGE**2)
+        chi_squared = _squared_norm(in_sigmas)
+        noise_share = float(np.clip(np.median(chi_squared[::4, ::4]) / _MEDIAN_OF_CHI_SQUARED, _MIN_NOISE_SHARE, 1))
+        window_chi_squared = cv2.dilate(_squared_norm(np.asarray(cv2.blur(in_sigmas, _WINDOW))), np.ones((3, 3)))
+        has_changed = (chi_squared > noise_share * _PIXEL_CHANGE**2) | (
+            window_chi_squared > noise_share * _WINDOW_CHANGE**2
+        )
 
         colours = np.empty_like(estimate.colours)
         _update(state, estimate.colours, has_changed, motion.is_moving, colours)

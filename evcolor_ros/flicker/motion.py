@@ -1,6 +1,6 @@
 """The scene's motion during a cycle, and the alignment of the cycle's steps.
 
-A pixel answers each step within milliseconds, so each step's features are a sharp image of the scene at that step's
+A pixel responds to each step within milliseconds, so each step's features are a sharp image of the scene at that step's
 start t_k. With `flow` the motion over one period T, they are brought to the picture's time t by
 
     aligned_k(x) = features_k(x + flow(x) (t_k - t) / T)
@@ -30,9 +30,9 @@ _COMPARISON_WINDOW = (9, 9)
 _GRID_STEP = 4  # Between the flow vectors that the camera's motion is fitted to, in pixels.
 _MIN_FLOW = 0.25  # In pixels for each period. Slower motion does no harm.
 # A flow replaces a simpler one only if it leaves at most this share of the squared difference between the two images.
-_CAMERA_MOTION_GAIN = 0.85
-_OBJECT_MOTION_GAIN = 0.55
-_OBJECT_MOTION_MARGIN = 0.03  # And that much less again, as the dense flow also fits some of the noise.
+_CAMERA_MISMATCH_RATIO = 0.85
+_OBJECT_MISMATCH_RATIO = 0.55
+_OBJECT_MISMATCH_MARGIN = 0.03  # And that much less again, as the dense flow also fits some of the noise.
 _NOISE_FLOOR = 0.01  # A squared difference that counts as none, for images of unit variance.
 
 
@@ -75,7 +75,7 @@ class MotionEstimator:
         return Motion(flow * cv2.merge([is_moving.astype(np.float32)] * 2), is_moving, periods_back or None, mismatch)
 
     def _burst_image(self, cycle: Cycle, start: Nanoseconds) -> Floats:
-        """The answer to the step that begins then, for as long as the tracker waits before it gives out a cycle."""
+        """The response to the step that begins then, for as long as the tracker waits before it gives out a cycle."""
         burst = Cycle(cycle.events, np.array([start, start + 2 * search_window(self._rig.pattern)]), first_step=0)
         values, _, counts = features_of(burst, self._rig.size, self._rig.readout_rate)
         return np.dstack([counts, values[..., FIRST], values[..., LAST]])
@@ -99,12 +99,15 @@ def optical_flow(before: Floats, now: Floats) -> tuple[Floats, Floats]:
         squares = np.square(_warped(before, flow, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE) - now)
         return cv2.blur(cv2.transform(squares, np.full((1, 3), 1 / 3)), _COMPARISON_WINDOW) + _NOISE_FLOOR
 
-    candidates = [(flow, mismatch(flow)) for flow in (still, camera, dense)]
-    if candidates[1][1].mean() < _CAMERA_MOTION_GAIN * candidates[0][1].mean():
-        candidates[:2] = candidates[1], candidates[0]
+    still_mismatch = mismatch(still)
+    camera_mismatch = mismatch(camera)
+    candidates = [(still, still_mismatch), (camera, camera_mismatch)]
+    if camera_mismatch.mean() < _CAMERA_MISMATCH_RATIO * still_mismatch.mean():
+        candidates.reverse()  # The camera moves, so its motion is the default.
+    candidates.append((dense, mismatch(dense)))
     flow, best = candidates[0]
     for other_flow, other in candidates[1:]:
-        is_better = other < _OBJECT_MOTION_GAIN * best - _OBJECT_MOTION_MARGIN
+        is_better = other < _OBJECT_MISMATCH_RATIO * best - _OBJECT_MISMATCH_MARGIN
         flow = cv2.copyTo(other_flow, is_better.astype(np.uint8), flow)  # type: ignore[assignment]
         best = np.where(is_better, other, best)
 

@@ -18,7 +18,7 @@ from evcolor_ros.flicker.estimators.base import ColourEstimate, Estimator
 from evcolor_ros.flicker.estimators.conditions import Conditions
 from evcolor_ros.flicker.estimators.features import Features, features_of
 from evcolor_ros.flicker.estimators.timing import TimingEstimator
-from evcolor_ros.flicker.history import History
+from evcolor_ros.flicker.history import TemporalAverage
 from evcolor_ros.flicker.motion import Motion, MotionEstimator, align_steps
 from evcolor_ros.flicker.rig import Rig
 from evcolor_ros.flicker.sync.cycle_tracker import Cycle, CycleTracker
@@ -61,7 +61,7 @@ class Reconstructor:
         self.readout_load: NDArray[np.float64] | None = None
         """For each step of the last cycle, the share of its length for which the readout never paused."""
         self._motion = MotionEstimator(self.rig)
-        self._history = History()
+        self._history = TemporalAverage()
         self._conditions: Conditions | None = None
         self._phase_correction_ms = 0.0
 
@@ -164,6 +164,6 @@ def warm_up() -> None:
     motion = Motion(np.ones((2, 2, 2), np.float32), np.ones((2, 2), bool), periods_back=1)
     align_steps(features_of(cycle, (2, 2), 1.0), cycle, motion)
     zeros = np.zeros((2, 2, 3), np.float32)
-    history = History()
+    history = TemporalAverage()
     for _ in range(2):
         history.fuse(ColourEstimate(zeros, zeros), motion)

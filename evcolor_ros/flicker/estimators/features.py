@@ -20,9 +20,11 @@ TIME_BINS = 8
 FIRST = TIME_BINS
 """How early the first event came: 1.2 - u, or 0 if there was none."""
 LAST = TIME_BINS + 1
+"""The same for the last event."""
 FIRST_WAIT = TIME_BINS + 2
 """How long the first event may have waited for the readout, as a share of the step."""
 LAST_WAIT = TIME_BINS + 3
+"""The same for the last event."""
 PER_STEP = TIME_BINS + 4
 
 _EARLINESS_AT_START = 1.2  # Above 1, so that the latest event differs from none.
@@ -39,7 +41,6 @@ class Features(NamedTuple):
     """With shape (height, width, steps, PER_STEP), and the steps in the pattern's order."""
     busy: NDArray[np.float64]
     """For each step, the share of its length for which the readout never paused."""
-
     counts: Floats
     """The signed number of events in each step, (height, width, steps)."""
 

@@ -1,6 +1,6 @@
 """Our estimator, from the counts and the times of each pixel's events.
 
-A pixel of reflectance r receives I_k = r . (light_k + ambient) in step k. At a contrast threshold C it answers with
+A pixel of reflectance r receives I_k = r . (light_k + ambient) in step k. At a contrast threshold C it responds with
 
     n_k = log(I_k / I_(k-1)) / C  events,  over a time that grows as 1 / I_k.
 

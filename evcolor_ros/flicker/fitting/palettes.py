@@ -41,9 +41,8 @@ def _shaded_materials(count: int, random: Generator) -> Floats:
     materials = random.integers(1, _MAX_MATERIALS + 1)
     cast = random.normal(0, random.uniform(0, 0.7), 3)
     log_hues = cast + random.normal(0, random.uniform(0, 0.6), (materials, 3))
-    log_hue = log_hues[random.integers(materials, size=count)] + random.normal(
-        0, random.uniform(0.02, 0.15), (count, 3)
-    )
+    material_of_each = random.integers(materials, size=count)
+    log_hue = log_hues[material_of_each] + random.normal(0, random.uniform(0.02, 0.15), (count, 3))
     absorption = log_hue.max(1, keepdims=True) - log_hue  # 0 in each colour's strongest channel.
     dark_bias, bright_bias = np.exp(random.uniform(-0.3, 1, 2))
     brightest = random.uniform(0.25, 0.7) if random.random() < _DIM_SHARE else 1.03

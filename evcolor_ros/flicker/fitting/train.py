@@ -192,9 +192,8 @@ def _pixel_loss(outputs: Tensor, truth: Tensor, has_steady_light: Tensor) -> Ten
     error = colour - truth
     bias_and_noise = error.mean(1).square().mean(1) + _NOISE_WEIGHT * error.square().mean((1, 2))
     colour_loss = (bias_and_noise + 1e-4).sqrt()
-    sigmas_off = error.detach() * (LOG_SIGMA_OFFSET - log_sigma).exp()
-    sigma_loss = (log_sigma + 0.5 * sigmas_off.square().clamp(max=50)).mean((1, 2))
+    error_in_sigmas = error.detach() * (LOG_SIGMA_OFFSET - log_sigma).exp()
+    sigma_loss = (log_sigma + 0.5 * error_in_sigmas.square().clamp(max=50)).mean((1, 2))
     steady_light_loss = binary_cross_entropy_with_logits(steady_light.mean((1, 2)), has_steady_light)
-    return ((colour_loss + _SIGMA_WEIGHT * sigma_loss) * (1 - has_steady_light)).mean() + (
-        _STEADY_LIGHT_WEIGHT * steady_light_loss
-    )
+    flicker_lit_loss = (colour_loss + _SIGMA_WEIGHT * sigma_loss) * (1 - has_steady_light)
+    return flicker_lit_loss.mean() + _STEADY_LIGHT_WEIGHT * steady_light_loss
