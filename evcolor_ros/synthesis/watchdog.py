@@ -25,11 +25,13 @@ class Watchdog:
     def reset(self) -> None:
         self._last_event_t: Nanoseconds | None = None
         self._events_resumed_t: Nanoseconds | None = None
+        self._outage_length: Nanoseconds = 0
 
     def note_events(self, start: Nanoseconds, end: Nanoseconds) -> None:
         """The event stream has covered this time, whether or not anything happened in it."""
         if self._last_event_t is not None and start - self._last_event_t > _MAX_SILENCE:
             self._events_resumed_t = start - _PACKET_LENGTH
+            self._outage_length = start - self._last_event_t
         self._last_event_t = end
 
     def check_silence(self, keyframe_t: Nanoseconds, oldest_keyframe_t: Nanoseconds) -> bool:
@@ -42,12 +44,22 @@ class Watchdog:
 
     def allows(self, t: Nanoseconds, keyframe_t: Nanoseconds | None, restores: bool) -> bool:
         """Whether to make the frame at `t` after that key-frame. With restoration, the events can go on without it."""
-        if keyframe_t is None or (restores and t - keyframe_t > _MAX_KEYFRAME_WAIT):
-            self.halted = None
-        elif self._events_resumed_t is not None and keyframe_t < self._events_resumed_t:
+        is_too_old = keyframe_t is not None and 0 < self._max_keyframe_age < t - keyframe_t
+        if self._would_bridge_outage(t, keyframe_t, restores):
             self.halted = "The events broke off: output resumes at the next key-frame."
-        elif not restores and 0 < self._max_keyframe_age < t - keyframe_t:
+        elif is_too_old and not restores:
             self.halted = f"No key-frame for over {self._max_keyframe_age / SECOND:g} s: output has stopped."
         else:
             self.halted = None
         return self.halted is None and not self._is_behind()
+
+    def _would_bridge_outage(self, t: Nanoseconds, keyframe_t: Nanoseconds | None, restores: bool) -> bool:
+        if self._events_resumed_t is None:
+            return False
+        if t < self._events_resumed_t:
+            return True
+        if keyframe_t is None or keyframe_t >= self._events_resumed_t:
+            return False
+        # The frame camera may have shared the outage, so that time does not count against it.
+        waited = t - keyframe_t - self._outage_length
+        return not restores or waited <= _MAX_KEYFRAME_WAIT

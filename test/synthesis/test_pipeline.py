@@ -82,6 +82,12 @@ def test_live_output_does_not_bridge_an_outage():
     assert shown(items, live()) == [(0, 0), (50, 0), (1150, 1110)]
 
 
+def test_after_a_long_outage_live_output_waits_for_a_keyframe_but_not_for_ever():
+    items = [key(0), *quiet(0, 50), *quiet(5010, 5120), key(5120), *quiet(5130, 5150)]
+    assert shown(items, live()) == [(0, 0), (50, 0), (5150, 5120)]
+    assert shown([key(0), *quiet(0, 50), *quiet(5010, 8000)], live(), rate=1) == [(0, 0), (7000, 0), (8000, 0)]
+
+
 def test_keyframes_pass_through_under_their_own_stamps_when_only_events_stop():
     assert shown([key(0), *quiet(0, 10), key(333), key(666)], live()) == [(0, 0), (333, 333), (666, 666)]
 
