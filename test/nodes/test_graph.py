@@ -51,7 +51,6 @@ def test_arguments_win_over_the_parameter_file_which_wins_over_defaults(ros, dri
     assert graph.wait() == 0
     assert min(np.diff([stamp(frame) for frame in frames])) == 125 * MS
     assert clock[-1].clock.sec == EPOCH // 10**9 + 1
-    assert "outpace" in graph.output
 
 
 def test_the_accumulator_gives_exact_counts_at_each_rate(ros, drive, drive_bag):

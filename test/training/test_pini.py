@@ -44,7 +44,7 @@ def test_the_paper_preset_learns_resumes_and_serves_synthesis(config, drive, tmp
     assert all(np.array_equal(array, resumed[name]) for name, array in whole.items())
 
     pictures = []
-    for events in (drive.events, replace(drive.events, polarity=~drive.events.polarity)):
+    for events in (drive.events, drive.events[::2]):
         synthesizer = Synthesizer(*drive.size, weights=tmp_path / "whole")
         synthesizer.add_keyframe(drive.frames[0].image, 0)
         synthesizer.add_events(events)
