@@ -23,7 +23,7 @@ from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES, KeyframeContext, median_background
 from evcolor_ros.synthesis.models.image_ops import luma, to_intensity
 from evcolor_ros.synthesis.models.network import padded_shape
-from evcolor_ros.synthesis.state import Keyframe, State
+from evcolor_ros.synthesis.state import Keyframe, SynthesisState
 from evcolor_ros.synthesis.step import batch_of_one, count_bins
 
 _CALIBRATION_PERIOD = SECOND // 4
@@ -34,22 +34,22 @@ _PAIRS_UNTIL_KNOWN = 5
 def start_at_keyframe(
     method: Method,
     events: EventBuffer,
-    previous: State | SensorModel,
+    previous: SynthesisState | SensorModel,
     keyframe: Keyframe,
     check: KeyframeCheck | None = None,
-) -> State:
+) -> SynthesisState:
     """`previous` is the last state before `keyframe` or, if there is none, what is known of the sensor.
 
     `check` is the key-frame's, if it has been made already.
     """
-    sensor = previous.sensor if isinstance(previous, State) else previous
+    sensor = previous.sensor if isinstance(previous, SynthesisState) else previous
     device = sensor.fit.threshold.device
     levels = to_tensor(keyframe.image, device)
     check = check or KeyframeCheck.of(keyframe.image)
     recent_keyframes: tuple[Tensor, ...] = (levels,)
     average = TemporalAverage(keyframe.image)
 
-    if isinstance(previous, State):
+    if isinstance(previous, SynthesisState):
         # The time between the two is judged as one long step, so that it does not matter where the commits fell.
         net = count_bins(events, previous, keyframe.t, bins=NET_BIN + 1)[NET_BIN]
         activity = ActivityMask.constant(events.padded_shape, 0).updated(net, net).in_step
@@ -66,7 +66,7 @@ def start_at_keyframe(
 
     intensity = to_intensity(levels)
     background = to_intensity(median_background(recent_keyframes))
-    return State(
+    return SynthesisState(
         t=keyframe.t,
         keyframe=keyframe,
         recent_keyframes=recent_keyframes,
@@ -89,7 +89,7 @@ def to_tensor(image: Image, device: torch.device) -> Tensor:
 
 def _calibrate(
     events: EventBuffer,
-    previous: State,
+    previous: SynthesisState,
     keyframe: Keyframe,
     levels: Tensor,
     check: KeyframeCheck,

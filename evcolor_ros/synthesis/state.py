@@ -27,7 +27,7 @@ class Keyframe:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class SynthesisState:
     """Synthesis at a key-frame or at a commit after it. `stepper.StreamState` holds it beside restoration's state.
 
     It is a function of the data stamped up to `t`, and never changes.

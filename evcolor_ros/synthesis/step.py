@@ -28,7 +28,7 @@ from evcolor_ros.synthesis.events.representation import (
 from evcolor_ros.synthesis.models.base import Method
 from evcolor_ros.synthesis.models.context import KeyframeContext
 from evcolor_ros.synthesis.region import Region
-from evcolor_ros.synthesis.state import State
+from evcolor_ros.synthesis.state import SynthesisState
 
 
 class Prediction(NamedTuple):
@@ -42,23 +42,23 @@ class Prediction(NamedTuple):
 class SynthesisStep:
     """The result of advancing from `start` to a frame's time. `estimate.decode` makes the image from this alone."""
 
-    start: State
+    start: SynthesisState
     t: Nanoseconds
     activity: ActivityMask
     verdict: Verdict = Verdict.AGREES
     prediction: Prediction | None = None
     """None if the key-frame is shown unchanged."""
-    committed: State | None = None
+    committed: SynthesisState | None = None
     """The next state, if `t` is the time of a commit."""
 
 
-def next_commit(method: Method, state: State) -> Nanoseconds:
+def next_commit(method: Method, state: SynthesisState) -> Nanoseconds:
     if method.commits_on_grid:
         return (state.t // method.step_length + 1) * method.step_length
     return state.t + method.step_length
 
 
-def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> SynthesisStep:
+def advance(method: Method, events: EventBuffer, state: SynthesisState, t: Nanoseconds) -> SynthesisStep:
     """Run the method from `state` to `t`, which lies no later than the next commit."""
     if t == state.keyframe.t:
         return SynthesisStep(state, t, state.activity)
@@ -101,7 +101,7 @@ def advance(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -
     return SynthesisStep(state, t, activity, verdict, prediction, committed)
 
 
-def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanoseconds) -> State:
+def skip_empty_steps(method: Method, events: EventBuffer, state: SynthesisState, t: Nanoseconds) -> SynthesisState:
     """Pass over the whole steps before `t` that hold no events. They leave the recurrent state as it is."""
     next_event = events.first_after(state.t)
     empty_until = t if next_event is None else min(t, next_event)
@@ -113,7 +113,7 @@ def skip_empty_steps(method: Method, events: EventBuffer, state: State, t: Nanos
     return replace(state, t=last_commit, cumulative_bins=cumulative_bins)
 
 
-def count_bins(events: EventBuffer, state: State, t: Nanoseconds, bins: int = EVENT_BINS) -> Floats:
+def count_bins(events: EventBuffer, state: SynthesisState, t: Nanoseconds, bins: int = EVENT_BINS) -> Floats:
     """The first `bins` event bins of the frame at `t`, (bins, H, W)."""
     edges = bin_edges(state.keyframe.t, state.t, t)[:bins]
     if state.cumulative_bins is None:
@@ -122,7 +122,9 @@ def count_bins(events: EventBuffer, state: State, t: Nanoseconds, bins: int = EV
     return events.count(edges, initial=state.cumulative_bins[:bins])
 
 
-def _predict(method: Method, state: State, event_bins: Floats, ages: tuple[float, float], region: Region) -> Prediction:
+def _predict(
+    method: Method, state: SynthesisState, event_bins: Floats, ages: tuple[float, float], region: Region
+) -> Prediction:
     device = state.context.keyframe.device
     context = region.crop_each(state.context)
     bins = region.crop(batch_of_one(event_bins, device))
@@ -130,7 +132,7 @@ def _predict(method: Method, state: State, event_bins: Floats, ages: tuple[float
     return Prediction(region, context, output)
 
 
-def _judge_events(method: Method, state: State, event_bins: Floats, activity: ActivityMask) -> Verdict:
+def _judge_events(method: Method, state: SynthesisState, event_bins: Floats, activity: ActivityMask) -> Verdict:
     by_pairs = state.sensor.agreement.verdict
     if by_pairs or not activity.since_keyframe.any():
         return by_pairs or Verdict.AGREES

@@ -33,7 +33,7 @@ from evcolor_ros.synthesis.restoration.exposure import MAX_EXPOSURE
 from evcolor_ros.synthesis.restoration.frame_quality import BLANK, FrameQuality
 from evcolor_ros.synthesis.restoration.reconstruction import Reconstruction
 from evcolor_ros.synthesis.restoration.restorer import Restorer
-from evcolor_ros.synthesis.state import Keyframe, State
+from evcolor_ros.synthesis.state import Keyframe, SynthesisState
 from evcolor_ros.synthesis.step import SynthesisStep
 
 _START_OF_TIME = -(2**63)
@@ -48,7 +48,7 @@ class StreamState:
     """After `t` only while a key-frame's exposure lasts, or is being estimated."""
     sensor: SensorModel
     camera: CameraHistory
-    synthesis: State | None
+    synthesis: SynthesisState | None
     """None while the reconstruction makes the frames."""
     reconstruction: Reconstruction | None = None
     """Beside `synthesis`, it is the one that filled in the key-frame."""
@@ -163,21 +163,23 @@ class Stepper:
         assert self._restorer
         return self._restorer.estimate(step.result, step.start.camera.keyframe)
 
-    def _start(self, previous: State | SensorModel, keyframe: Keyframe, check: KeyframeCheck | None = None) -> State:
+    def _start(
+        self, previous: SynthesisState | SensorModel, keyframe: Keyframe, check: KeyframeCheck | None = None
+    ) -> SynthesisState:
         return start_at_keyframe(self._method, self._events, previous, keyframe, check)
 
     def _from_good_keyframe(
-        self, restorer: Restorer, previous: State | SensorModel, camera: CameraHistory, until: Nanoseconds
+        self, restorer: Restorer, previous: SynthesisState | SensorModel, camera: CameraHistory, until: Nanoseconds
     ) -> StreamState:
         assert camera.keyframe
         keyframe = camera.keyframe
-        sensor = previous.sensor if isinstance(previous, State) else previous
+        sensor = previous.sensor if isinstance(previous, SynthesisState) else previous
         exposure, settled_t = camera.blurring_exposure(self._events, float(sensor.fit.threshold), until)
         if not exposure or camera.is_repeated:
             return replace(_stream_state_of(self._start(previous, keyframe, camera.check), camera), settled_t=settled_t)
 
         end = keyframe.t + exposure // 2
-        earlier = previous.recent_keyframes if isinstance(previous, State) else ()
+        earlier = previous.recent_keyframes if isinstance(previous, SynthesisState) else ()
         sharp, log_error = restorer.sharpened(keyframe, exposure, min(end, until), sensor, earlier)
         state = _stream_state_of(self._start(previous, sharp), camera)
         return replace(state, settled_t=max(settled_t, end), keyframe_log_error=log_error)
@@ -185,14 +187,14 @@ class Stepper:
     def _from_spoiled_keyframe(
         self,
         restorer: Restorer,
-        previous: State | SensorModel,
+        previous: SynthesisState | SensorModel,
         camera: CameraHistory,
         quality: FrameQuality,
         before: Reconstruction,
     ) -> StreamState:
         assert camera.keyframe
         keyframe = camera.keyframe
-        sensor = previous.sensor if isinstance(previous, State) else previous
+        sensor = previous.sensor if isinstance(previous, SynthesisState) else previous
         camera = replace(camera, quality=quality)
         reconstruction = restorer.observed(before, keyframe, quality, sensor)
         if quality.is_lost:
@@ -239,5 +241,5 @@ class Stepper:
         return self._restorer is not None and state.synthesis is not None and t >= state.camera.overdue_t
 
 
-def _stream_state_of(synthesis: State, camera: CameraHistory) -> StreamState:
+def _stream_state_of(synthesis: SynthesisState, camera: CameraHistory) -> StreamState:
     return StreamState(synthesis.t, synthesis.t, synthesis.sensor, camera, synthesis)

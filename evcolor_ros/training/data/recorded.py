@@ -22,7 +22,7 @@ from evcolor_ros.synthesis.models.baselines import Hold
 from evcolor_ros.synthesis.models.context import BACKGROUND_KEYFRAMES
 from evcolor_ros.synthesis.models.image_ops import to_intensity, to_uint8
 from evcolor_ros.synthesis.models.network import padded_shape
-from evcolor_ros.synthesis.state import Keyframe, State
+from evcolor_ros.synthesis.state import Keyframe, SynthesisState
 from evcolor_ros.synthesis.step import count_bins
 from evcolor_ros.training.data.batch import (
     QUERIES,
@@ -98,12 +98,14 @@ def _whole_episode(clip: RecordedClip, index: int, random: Generator) -> Episode
     )
 
 
-def _state_after(keyframes: Sequence[Frame], events: EventBuffer) -> State:
+def _state_after(keyframes: Sequence[Frame], events: EventBuffer) -> SynthesisState:
     """What synthesis knows once it has seen these key-frames."""
-    known: State | SensorModel = SensorModel.uncalibrated(torch.zeros(1, 1, *events.padded_shape), TYPICAL_THRESHOLD)
+    known: SynthesisState | SensorModel = SensorModel.uncalibrated(
+        torch.zeros(1, 1, *events.padded_shape), TYPICAL_THRESHOLD
+    )
     for frame in keyframes:
         known = start_at_keyframe(Hold(), events, known, Keyframe(frame.t, as_rgb(frame.image)))
-    assert isinstance(known, State)
+    assert isinstance(known, SynthesisState)
     return known
 
 
