@@ -13,7 +13,7 @@ import torch
 from numpy.random import Generator
 
 from evcolor_ros.core.errors import require
-from evcolor_ros.core.files.atomic import atomic_output, require_free
+from evcolor_ros.core.files.atomic import atomic_output, require_apart, require_free
 from evcolor_ros.recordings.settings import ReaderConfig
 from evcolor_ros.synthesis.models.weights import save_network
 from evcolor_ros.training.checkpoint import TrainingHistory, load_checkpoint, save_checkpoint
@@ -43,6 +43,8 @@ def train(
     """
     checkpoint_path = out.with_name(f"{out.name}.checkpoint")
     curves_path = out.with_name(f"{out.name}.curves.csv")
+    if config.init:
+        require_apart(Path(config.init), checkpoint_path)
     require_free(out, overwrite)
     require(
         resume or overwrite or not checkpoint_path.exists(),

@@ -72,6 +72,12 @@ def test_no_command_writes_over_an_input(harmless_refusal, tmp_path, command):
     assert "replace the input" in harmless_refusal(*words, "--out", source)
 
 
+def test_a_checkpoint_does_not_replace_the_weights_that_training_starts_from(harmless_refusal, tmp_path):
+    weights = tmp_path / "mine.checkpoint"
+    weights.write_text("precious")
+    assert "replace the input" in harmless_refusal("train", "--init", weights, "--out", tmp_path / "mine")
+
+
 @pytest.mark.parametrize("command", ["convert", "synthesize", "register", "evaluate"])
 @pytest.mark.parametrize("out", ["bag/bag.db3", "bag/copy.mcap", "bag/new/copy", "link/copy.mcap", "."])
 def test_no_output_lies_inside_an_input_or_around_it(bag, harmless_refusal, tmp_path, command, out):
