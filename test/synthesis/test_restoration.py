@@ -145,6 +145,14 @@ def test_a_partly_clipped_keyframe_gains_its_highlights_and_keeps_the_rest():
     assert estimate.confidence[clipped].mean() < estimate.confidence[sound].mean() - 0.1
 
 
+def test_glare_at_the_start_is_restored_if_anything_moves_until_the_second_keyframe_can_tell():
+    image = np.hstack([scene(0)[:, :20], np.full((SIZE[1], 76, 3), 255, np.uint8)])
+    frames = [Frame(23 * MS, image), Frame(83 * MS, image + (image < 255))]
+    moving = loaded(Drive(SIZE, events()[events().x < 16], frames))
+    assert [moving.estimate(frame.t).is_restored for frame in frames] == [True, False]
+    assert np.array_equal(loaded(Drive(SIZE, events()[:0], frames)).render(30 * MS), image)
+
+
 def test_a_white_sky_that_hides_nothing_is_left_alone():
     def under_sky(t):
         return np.vstack([np.full((20, SIZE[0], 3), 255, np.uint8), scene(t)[20:]])

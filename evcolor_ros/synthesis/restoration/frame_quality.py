@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.synthesis.restoration.event_counts import CELL
@@ -61,6 +62,8 @@ class FrameQuality:
     """From 0 to 1: how far the frame is to be replaced by the restored picture, for want of light."""
     is_blank: bool = False
     """It shows nothing but noise, or nothing but white."""
+    is_provisional: bool = False
+    """It is the first, so the events have had no time to show what it hides. The next one is judged afresh."""
 
     @property
     def is_good(self) -> bool:
@@ -113,10 +116,14 @@ def assess(image: Image, thumbnail: Floats) -> FrameQuality:
     return FrameQuality(float(gain), float(offset), float(gain * noise), darkness=darkness, is_blank=is_blank)
 
 
-def hides_motion(quality: FrameQuality, thumbnail: Floats, net_per_cell: Floats) -> bool:
-    """Whether recent events show edges that the frame does not. A white sky hides none, and is best left as it is."""
+def moving_edges(net_per_cell: Floats) -> NDArray[np.bool_]:
+    return np.abs(net_per_cell) >= _EDGE_EVENTS
+
+
+def hides_motion(quality: FrameQuality, thumbnail: Floats, edges: NDArray[np.bool_]) -> bool:
+    """Whether some `moving_edges` do not show in the frame. A white sky hides none, and is best left as it is."""
     rows, columns = thumbnail.shape
-    edges = np.abs(net_per_cell[:rows, :columns]) >= _EDGE_EVENTS
+    edges = edges[:rows, :columns]
     hidden = edges
     if quality.clipped_share:
         # The margin of one cell leaves out the outlines of what moves in front of the clipped part.

@@ -33,6 +33,7 @@ from evcolor_ros.synthesis.restoration.frame_quality import (
     FrameQuality,
     assess,
     hides_motion,
+    moving_edges,
 )
 from evcolor_ros.synthesis.restoration.reconstruction import Reconstruction, advance
 from evcolor_ros.synthesis.restoration.reconstruction_network import TIME_BINS
@@ -40,6 +41,10 @@ from evcolor_ros.synthesis.restoration.weights import SHIPPED, load_networks
 from evcolor_ros.synthesis.state import Keyframe
 
 _MOTION_WINDOW = 40 * MILLISECOND
+"""Over longer, what crosses a white sky would leave a trail of events in it."""
+_MAX_SKY_SHARE = 0.5
+_GLARE_MOTION_WINDOW = 150 * MILLISECOND
+"""A frame with more white than a sky has little to lose, so there slow motion counts too."""
 _SEAM_LEVELS = 8
 """The reconstruction fades in over so many levels below the clipped ones."""
 
@@ -74,10 +79,15 @@ class Restorer:
             quality = BLANK
         else:
             quality = assess(camera.keyframe.image, camera.check.luma)
-        if (quality.clipped_share or quality.is_blank) and camera.earlier_quality.is_good:
-            recent_events = net_per_cell(self._events, camera.keyframe.t - _MOTION_WINDOW, camera.keyframe.t)
-            if not hides_motion(quality, camera.check.luma, recent_events):
-                return GOOD
+        was_restored = not camera.earlier_quality.is_good and not camera.earlier_quality.is_provisional
+        if (quality.clipped_share or quality.is_blank) and not was_restored:
+            t = camera.keyframe.t
+            is_glare = quality.clipped_share > _MAX_SKY_SHARE
+            window = _GLARE_MOTION_WINDOW if is_glare else _MOTION_WINDOW
+            edges = moving_edges(net_per_cell(self._events, t - window, t))
+            if not hides_motion(quality, camera.check.luma, edges):
+                is_too_early_to_tell = is_glare and camera.interval is None and edges.any()
+                return replace(quality, is_provisional=True) if is_too_early_to_tell else GOOD
         return quality.steadied(camera.earlier_quality)
 
     def sharpened(
