@@ -1,10 +1,11 @@
 """How far each pixel's colour can be trusted, from 0 to 1.
 
-    confidence = (1 - unknown) / (1 + (error / TOLERANCE)^4),    error^2 = sigma^2 + (change * (a + b mismatch))^2
+    confidence = evidence (1 - unknown) / (1 + (error / TOLERANCE)^4)
+    error^2    = sigma^2 + (change * (a + b mismatch))^2
 
 `sigma` is the estimator's own prediction of its error. `change` is how much the pixel's brightness changed during the
 cycle, which mixes the colours of different surfaces, and far more so where the flow leaves a `mismatch`. `unknown`
-marks pixels that barely answer the light.
+marks pixels that barely answer the light, and `evidence` falls for those with only an event or two.
 """
 
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ _LOST_TRACK_GAIN = 10
 _TRACKED_MISMATCH = 0.15  # As `Motion.mismatch`. Noise leaves about this much.
 _STILL_MISMATCH_RATIO = 3  # Against the view's median.
 _CHANGE_NOISE = 0.06  # As `brightness_change`. Still pixels show up to this much.
+_FEW_EVENTS = (1.0, 3.5)  # Over which `evidence` rises from 0 to 1. One or two events cannot give three channels.
 _QUIET_EVENTS = 4  # Added to a pixel's count, so that one stray event in a quiet pixel is no great change.
 # Shares of the view's typical response. Below the first a pixel is unknown, and above the second it is not.
 _SILENT_SHARES = (0.04, 0.15)
@@ -59,8 +61,10 @@ def has_changed(change: Floats) -> NDArray[np.bool_]:
 
 
 class Response(NamedTuple):
-    """How well each pixel answers the light. Both are (height, width)."""
+    """How well each pixel answers the light. All are (height, width)."""
 
+    events: Floats
+    """Its events in the cycle."""
     strength: Floats
     """Its events, as a share of the view's typical number."""
     steady_light: Floats
@@ -72,9 +76,9 @@ class Response(NamedTuple):
         events = np.asarray(cv2.blur(total, _WINDOW), np.float32)
         strength = events / np.float32(np.quantile(events[::4, ::4], 0.9) + 1e-6)
         if estimate.steady_light is None:
-            return cls(strength, np.zeros_like(strength))
+            return cls(events, strength, np.zeros_like(strength))
         log_odds = np.asarray(cv2.blur(estimate.steady_light, _WINDOW), np.float32).clip(-20, 20)
-        return cls(strength, 1 / (1 + np.exp(-log_odds)))
+        return cls(events, strength, 1 / (1 + np.exp(-log_odds)))
 
     def unknown(self) -> Floats:
         """From 0 to 1. It reaches one pixel further, as the neighbours have been smoothed with the unknown pixels."""
@@ -94,7 +98,8 @@ def confidence_of(
     lost_track = _LOST_TRACK_GAIN * regional_change * np.maximum(motion.mismatch - _TRACKED_MISMATCH, 0)
     lost_track += lost_track.mean()  # If the camera is too fast to follow, even flat areas have changed surface.
     squared_error = (variance + np.square(_CHANGE_GAIN * excess_change + lost_track)) / _TOLERANCE**2
-    return np.asarray((1 - response.unknown()) / (1 + np.square(squared_error)), np.float32)
+    evidence = ((response.events - _FEW_EVENTS[0]) / (_FEW_EVENTS[1] - _FEW_EVENTS[0])).clip(0, 1)
+    return np.asarray(evidence * (1 - response.unknown()) / (1 + np.square(squared_error)), np.float32)
 
 
 def fill_unknown(srgb: Floats, response: Response) -> Floats:

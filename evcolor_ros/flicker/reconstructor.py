@@ -149,7 +149,7 @@ class Reconstructor:
         if self.calibration is None:
             return validity.saturation(features)
         view = validity.thumbnail(srgb)
-        fault = validity.dead_led(view) or validity.saturation(features)
+        fault = validity.dead_led(self.calibration.view, view) or validity.saturation(features)
         is_too_dark_to_judge = self._phase_correction_ms < -_MAX_JUDGED_LAG_MS
         if fault or is_too_dark_to_judge or is_moving.mean() > _MAX_MOVING_SHARE:
             return fault

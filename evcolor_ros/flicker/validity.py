@@ -21,7 +21,7 @@ THUMBNAIL_SIZE = (32, 24)
 _CHANNELS = ("red", "green", "blue")
 _WELL_LIT = 0.3  # In sRGB. Darker surfaces say little about the rig.
 _MIN_WELL_LIT_SHARE = 0.25
-_MAX_THRESHOLD_CHANGE = 0.14  # As a log ratio.
+_THRESHOLD_RANGE = (-0.19, 0.14)  # As log ratios. A rise reads smaller than it is, as a brighter room looks alike.
 
 _ABSENT = 0.035  # In linear light, against the strongest channel. Almost any view has something that reflects more.
 _PRESENT = 0.4
@@ -31,6 +31,7 @@ _MIN_CORRELATION = 0.85  # From which a view counts as the calibration's chart.
 _SWAP_GAIN = 0.3  # Swapped channels must leave at most this share of the unexplained variance.
 _MAX_LED_CHANGE = 0.28  # As log ratios: of one LED against the other two, and of the whole light.
 _MAX_LIGHT_CHANGE = 0.3
+_DEAD_STRENGTH = 0.1
 
 
 def thumbnail(srgb: Floats) -> Floats:
@@ -48,8 +49,11 @@ def saturation(features: Features) -> str | None:
     return f"Step {step} saturates the sensor's readout. Use a slower pattern, or raise the contrast thresholds."
 
 
-def dead_led(view: Floats) -> str | None:
-    """A view with some contrast in which two of the colours show, and the third nowhere. `view` is a thumbnail."""
+def dead_led(calibration_view: Floats, view: Floats) -> str | None:
+    """A colour is gone from the chart or, in a view with some contrast, shows nowhere while the other two do."""
+    comparison = ChartComparison.of(calibration_view.reshape(-1, 3), view.reshape(-1, 3))
+    if comparison and comparison.dead_channel is not None:
+        return _dead_led_message(comparison.dead_channel)
     lit = view[view.max(2) > _WELL_LIT]
     if len(lit) < _MIN_WELL_LIT_SHARE * view[..., 0].size or view.std((0, 1)).max() < _MIN_CONTRAST:
         return None
@@ -58,14 +62,18 @@ def dead_led(view: Floats) -> str | None:
     weakest, middle, _ = shares.argsort()
     if shares[weakest] > _ABSENT or shares[middle] < _PRESENT:
         return None
-    return f"The {_CHANNELS[weakest]} LED seems dead: nothing in view answers it. Check the LED and its wiring."
+    return _dead_led_message(weakest)
+
+
+def _dead_led_message(channel: int) -> str:
+    return f"The {_CHANNELS[channel]} LED seems dead: nothing in view answers it. Check the LED and its wiring."
 
 
 def changed_conditions(conditions: Conditions | None, view: Floats) -> str | None:
     """The thresholds and the room, judged only if enough of the view is well lit. `view` is a thumbnail."""
     if conditions is None or np.mean(view.max(2) > _WELL_LIT) < _MIN_WELL_LIT_SHARE:
         return None
-    if abs(conditions.log_threshold_ratio) > _MAX_THRESHOLD_CHANGE:
+    if not _THRESHOLD_RANGE[0] < conditions.log_threshold_ratio < _THRESHOLD_RANGE[1]:
         direction = "higher" if conditions.log_threshold_ratio > 0 else "lower"
         return f"The contrast thresholds seem {direction} than at calibration. Restore the biases, or recalibrate."
     if conditions.ambient > MAX_AMBIENT:
@@ -107,7 +115,14 @@ class ChartComparison(NamedTuple):
             log_gains.append(np.log(np.median(ratios)))
         return cls(sources, np.array(log_gains, np.float32))
 
+    @property
+    def dead_channel(self) -> int | None:
+        strengths = np.exp(self.log_gains - np.median(self.log_gains))
+        return int(strengths.argmin()) if strengths.min() < _DEAD_STRENGTH else None
+
     def fault(self) -> str | None:
+        if self.dead_channel is not None:
+            return _dead_led_message(self.dead_channel)
         swapped = [_CHANNELS[channel] for channel, source in enumerate(self.sources) if channel != source]
         if swapped:
             return (

@@ -93,7 +93,7 @@ def test_no_cycle_reaches_past_the_moment_the_light_went_out(steps):
     tracker = CycleTracker(FAST)
     found = list(tracker.run(simulate(patches(0), cycles=steps / 4, then_dark=500 * MS)))
     assert found[-1].starts[-1] < EPOCH + FAST.start_of(steps) + MS
-    assert "is the light on" in tracker.why_unlocked
+    assert "the light may be off" in tracker.why_unlocked
 
 
 def test_locks_again_after_a_loop():

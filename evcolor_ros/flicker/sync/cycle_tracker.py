@@ -25,7 +25,7 @@ from evcolor_ros.flicker.sync.phase_search import (
     step_counts,
 )
 
-_NO_FLASHES = "the events do not show the pattern's flashes: is the light on, and the room dim?"
+_NO_FLASHES = "the events do not show the pattern's flashes: the light may be off or too weak, or the room too bright"
 _ONSETS_IN_FIT = 6
 _STEADY_JITTER = 0.05  # As a share of the search window. A steadier light is trusted over any one measured onset.
 
