@@ -55,8 +55,8 @@ class Reprojector:
         """A box that the event camera sees all of: left, top, width and height."""
 
         step = binning if self._is_binning_only else max(int(_GRID_SPACING * self.scale), 1)
-        self.row_step = step
-        """In frame pixels, for `to_box_rows`."""
+        self.grid_step = step
+        """In frame pixels, for `to_box_grid`."""
         grid = pixel_grid((math.ceil(self._box_size[0] / step), math.ceil(self._box_size[1] / step)))
         centres = np.minimum(grid * step + (step - 1) / 2, np.subtract(self._box_size, 1))
         self._grid_in_events = self._to_events(centres + np.array([left, top]))
@@ -67,8 +67,8 @@ class Reprojector:
             return cv2.resize(image, None, fx=self._binning, fy=self._binning)[self.box]  # Far faster.
         return sample(image, self._box_in_events, extend=False)
 
-    def to_box_rows(self, planes: Sequence[Floats], outside: Sequence[float]) -> Floats:
-        """Like `to_box`, for N planes and only one row in `row_step`: (N, box height / row_step, box width).
+    def to_box_grid(self, planes: Sequence[Floats], outside: Sequence[float]) -> Floats:
+        """Like `to_box`, for N planes and only one point every `grid_step` pixels each way: (N, rows, columns).
 
         `outside` gives each plane's value in the corners.
         """
@@ -80,8 +80,7 @@ class Reprojector:
             else:
                 points: Any = self._grid_in_events, None
                 cv2.remap(plane, *points, cv2.INTER_LINEAR, target, cv2.BORDER_CONSTANT, value)  # type: ignore[call-overload]
-        wide = cv2.resize(coarse.reshape(-1, columns), None, fx=self.row_step, fy=1)
-        return np.ascontiguousarray(wide[:, : self._box_size[0]], np.float32).reshape(len(planes), rows, -1)
+        return coarse
 
     def to_frames(self, plane: Floats) -> Floats:
         whole = np.zeros(self.registration.frames.size[::-1], np.float32)

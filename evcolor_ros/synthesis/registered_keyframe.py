@@ -52,18 +52,12 @@ class RegisteredKeyframe:
 
         # Where the event camera sees nothing, the key-frame stands.
         planes: list[Any] = [shift[..., 0], shift[..., 1], held_weight, moved_weight, *residuals]
-        rows = reprojector.to_box_rows(planes, outside=[0, 0, 1, 0, 0, 0, 0])
+        grid = reprojector.to_box_grid(planes, outside=[0, 0, 1, 0, 0, 0, 0])
         image = as_rgb(self.full).copy()
-        box_rows, box_columns = reprojector.box
-        compose(
-            box_rows.stop - box_rows.start,
-            self._as_packed(),
-            rows,
-            reprojector.row_step,
-            box_rows.start,
-            box_columns.start,
-            image.reshape(len(image), -1),
-        )
+        rows, columns = reprojector.box
+        box = np.array([rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start])
+        bands = grid.shape[1] + 1
+        compose(bands, self._as_packed(), grid, reprojector.grid_step, box, image.reshape(len(image), -1))
         return image
 
     def _sample_smooth(self, frame_points: Floats, sharp: bool = False) -> Image:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from evcolor_ros.core.stream import Floats, Image
 from evcolor_ros.synthesis.cpu.parallel import for_each_row
-from evcolor_ros.synthesis.cpu.resample import bilinear, fetch_neighbours, sample_positions, source_rows
+from evcolor_ros.synthesis.cpu.resample import bilinear, fetch_neighbours, sample_positions, source_rows, widen
 from evcolor_ros.synthesis.cpu.scalar_math import INLINE
 from evcolor_ros.synthesis.models.elementwise import clamp, lerp
 
@@ -22,24 +22,40 @@ def _level(pixel: np.uint32, channel: int) -> np.float32:
     return np.float32(np.int32((pixel >> np.uint32(8 * channel)) & np.uint32(255)))
 
 
-def _compose_row(y: int, keyframe: Packed, planes: Floats, factor: int, top: int, left: int, out: Image) -> None:
-    """out = held weight * key-frame + moved weight * key-frame(x + shift) + residual, in a box at (top, left).
+def _compose_band(band: int, keyframe: Packed, grid: Floats, step: int, box: NDArray[np.int64], out: Image) -> None:
+    """The rows of the box (top, left, height, width) that lie between the grid's rows `band` - 1 and `band`.
 
-    `planes` is (7, box height / factor, box width): the shift's x and y, the two weights, and the residual's RGB.
-    `out` is (H, 3 * W).
+    `grid` has a point every `step` pixels: (7, rows, columns), with the planes of `_compose_row`. `out` is (H, 3 * W).
     """
-    width = planes.shape[2]
-    above, below, between = source_rows(y, factor, planes.shape[1])
-    values = np.empty((len(planes), width), np.float32)
-    for index in range(len(planes)):
-        for x in range(width):
-            values[index, x] = lerp(planes[index, above, x], planes[index, below, x], between)
+    top, left, height, width = box
+    planes, rows, columns = grid.shape
+    above = np.empty((planes, columns * step), np.float32)
+    below = np.empty((planes, columns * step), np.float32)
+    for index in range(planes):
+        widen(grid[index, max(band - 1, 0)], step, above[index])
+        widen(grid[index, min(band, rows - 1)], step, below[index])
 
-    corners, across, down = sample_positions(top + y, left, values, np.float32(1), keyframe.shape)
+    values = np.empty((planes, width), np.float32)
+    first = (band - 1) * step + step // 2
+    for y in range(max(first, 0), min(first + step, height)):
+        _, _, between = source_rows(y, step, rows)
+        for index in range(planes):
+            for x in range(width):
+                values[index, x] = lerp(above[index, x], below[index, x], between)
+        _compose_row(top + y, left, keyframe, values, out)
+
+
+@register_jitable(**INLINE)
+def _compose_row(y: int, left: int, keyframe: Packed, values: Floats, out: Image) -> None:
+    """out = held weight * key-frame + moved weight * key-frame(x + shift) + residual
+
+    `values` is (7, width): the shift's x and y, the two weights, and the residual's RGB.
+    """
+    corners, across, down = sample_positions(y, left, values, np.float32(1), keyframe.shape)
     upper, lower = fetch_neighbours(keyframe, corners)
-    held = keyframe[top + y, left:]
-    row = out[top + y, 3 * left :]
-    for x in range(width):
+    held = keyframe[y, left:]
+    row = out[y, 3 * left :]
+    for x in range(values.shape[1]):
         for channel in range(3):
             moved = bilinear(
                 _level(upper[2 * x], channel),
@@ -53,4 +69,4 @@ def _compose_row(y: int, keyframe: Packed, planes: Floats, factor: int, top: int
             row[3 * x + channel] = np.int32(clamp(level + _HALF, _ZERO, _MAX_LEVEL))
 
 
-compose = for_each_row(_compose_row)
+compose = for_each_row(_compose_band)

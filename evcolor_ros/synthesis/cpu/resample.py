@@ -42,9 +42,19 @@ def _upsample_row(y: int, coarse: Floats, factor: int, out: Floats) -> None:
     """Row `y` of the plane `coarse`, enlarged bilinearly."""
     rows, columns = coarse.shape
     above, below, down = source_rows(y, factor, rows)
+    row = np.empty(columns, np.float32)
+    for column in range(columns):
+        row[column] = lerp(coarse[above, column], coarse[below, column], down)
+    widen(row, factor, out)
+
+
+@register_jitable(**INLINE)
+def widen(row: Floats, factor: int, out: Floats) -> None:
+    """Interpolate `row` to `factor` times its length."""
+    columns = len(row)
     line = np.empty(columns + 2, np.float32)  # With each end repeated.
     for column in range(columns):
-        line[column + 1] = lerp(coarse[above, column], coarse[below, column], down)
+        line[column + 1] = row[column]
     line[0] = line[1]
     line[columns + 1] = line[columns]
 
