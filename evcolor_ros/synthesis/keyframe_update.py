@@ -26,9 +26,8 @@ from evcolor_ros.synthesis.models.network import padded_shape
 from evcolor_ros.synthesis.state import Keyframe, SynthesisState
 from evcolor_ros.synthesis.step import batch_of_one, count_bins
 
-_CALIBRATION_PERIOD = SECOND // 4
-"""A sensor changes slowly. So once it is known, it is fitted no more often than this."""
-_PAIRS_UNTIL_KNOWN = 5
+_CALIBRATION_PERIODS = {10: SECOND, 5: SECOND // 4}
+"""A sensor changes slowly. So once it has been fitted to so many pairs, it is fitted no more often than this."""
 
 
 def start_at_keyframe(
@@ -105,17 +104,17 @@ def _calibrate(
         correlation = correlate_pair(previous.check, check, net[:height, :width], activity, threshold)
         sensor = replace(sensor, agreement=sensor.agreement.updated(correlation))
 
-    is_due = keyframe.t // _CALIBRATION_PERIOD != previous.keyframe.t // _CALIBRATION_PERIOD
-    # Noise alone would seem to show a threshold of zero, and a pair that the events do not explain a wrong one.
-    can_fit = both_show_the_scene and activity.any() and sensor.agreement.last_pair_fits
-    if not is_due and sensor.keyframe_pairs >= _PAIRS_UNTIL_KNOWN:
+    period = next((period for pairs, period in _CALIBRATION_PERIODS.items() if sensor.keyframe_pairs >= pairs), 1)
+    if keyframe.t // period == previous.keyframe.t // period:
         return sensor
 
+    # Noise alone would seem to show a threshold of zero, and a pair that the events do not explain a wrong one.
+    can_fit = both_show_the_scene and activity.any() and sensor.agreement.last_pair_fits
     event_bins = count_bins(events, previous, keyframe.t, bins=REGRESSION_BINS)
     if sensor.agreement.verdict is Verdict.INVERTED:
         invert_polarity(event_bins)
     bins = batch_of_one(event_bins, levels.device)
-    sensor = replace(sensor, hot_pixels=sensor.hot_pixels.updated(bins[:, TOTAL_BIN, None]))
+    sensor = sensor.with_event_count(bins[:, TOTAL_BIN, None])
     if not can_fit:
         return sensor
     before = luma(to_intensity(previous.recent_keyframes[-1]))

@@ -51,6 +51,8 @@ class SensorModel:
     fit: ThresholdFit
     hot_pixels: HotPixels
     gains: PixelGains
+    contrast_threshold: Tensor
+    """At each pixel, (1, 1, H, W). It follows from the three fields above."""
     prior_threshold: float
     """The threshold to assume until there is evidence."""
     pixels_per_bin: int
@@ -64,7 +66,16 @@ class SensorModel:
         estimator = ThresholdEstimator.empty(like)
         prior_threshold = contrast_threshold / pixels_per_bin
         fit = estimator.fit(prior_threshold)
-        return cls(estimator, fit, HotPixels.empty(like), PixelGains.empty(like), prior_threshold, pixels_per_bin)
+        hot_pixels = HotPixels.empty(like)
+        gains = PixelGains.empty(like)
+        thresholds = _pixel_thresholds(fit, hot_pixels, gains)
+        return cls(estimator, fit, hot_pixels, gains, thresholds, prior_threshold, pixels_per_bin)
+
+    def with_event_count(self, event_count: Tensor) -> "SensorModel":
+        """Look for hot pixels in the ON and OFF events between two key-frames, (1, 1, H, W)."""
+        hot_pixels = self.hot_pixels.updated(event_count)
+        thresholds = _pixel_thresholds(self.fit, hot_pixels, self.gains)
+        return replace(self, hot_pixels=hot_pixels, contrast_threshold=thresholds)
 
     def updated(self, before: Tensor, after: Tensor, event_bins: Tensor, activity: Tensor) -> "SensorModel":
         """Fit the thresholds and gains to the lumas of two key-frames (1, 1, H, W), and the bins between them."""
@@ -75,12 +86,14 @@ class SensorModel:
         weights = fit.threshold * fit.sensor_features[:, :REGRESSION_BINS]
         predicted = torch.tensordot(weights[0], event_bins[0, :REGRESSION_BINS], dims=1) * valid_mask[0, 0]
         gains = self.gains.updated(before[0, 0].log(), after[0, 0].log(), predicted)
-        return replace(self, estimator=estimator, fit=fit, gains=gains, keyframe_pairs=self.keyframe_pairs + 1)
-
-    @property
-    def contrast_threshold(self) -> Tensor:
-        """At each pixel, (1, 1, H, W). The gains by tone are left out: they make real recordings worse."""
-        return self.fit.threshold * self.hot_pixels.valid_mask * self.gains.pixel_gains.clamp(*_GAIN_RANGE)
+        return replace(
+            self,
+            estimator=estimator,
+            fit=fit,
+            gains=gains,
+            contrast_threshold=_pixel_thresholds(fit, self.hot_pixels, gains),
+            keyframe_pairs=self.keyframe_pairs + 1,
+        )
 
     def report(self) -> SensorReport:
         fit = self.estimator.fit(self.prior_threshold, _REPORT_RIDGE_SCALE)
@@ -101,3 +114,8 @@ class SensorModel:
             correlation=round(self.agreement.correlation or 0.0, 2),
             inverted_polarity=self.agreement.verdict is Verdict.INVERTED,
         )
+
+
+def _pixel_thresholds(fit: ThresholdFit, hot_pixels: HotPixels, gains: PixelGains) -> Tensor:
+    """The gains by tone are left out: they make real recordings worse."""
+    return fit.threshold * hot_pixels.valid_mask * gains.pixel_gains.clamp(*_GAIN_RANGE)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Events, Floats
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.events.representation import TOTAL_BIN
+from evcolor_ros.synthesis.cpu.counting import count_events
 
 _CHUNK_EVENTS = 1 << 18
 _NO_CODES = np.empty(0, np.uint32)
@@ -103,14 +103,14 @@ class EventBuffer:
         Each holds ON minus OFF events, except that at TOTAL_BIN. The first ones count on from those in `initial`.
         """
         bins = np.empty((len(edges), *self.padded_shape), np.float32)
-        carried = 0 if initial is None else len(initial)
-        bins[carried:] = 0
-        if initial is not None:
-            bins[:carried] = initial
+        start = bins[:0] if initial is None else initial
         earliest, latest = edges[:, 0].min(), edges[:, 1].max()
-        for chunk in self._chunks:
-            if chunk.t[chunk.end - 1] > earliest and chunk.t[chunk.first] <= latest:
-                _count(chunk.codes, chunk.index_after(edges), bins.reshape(len(bins), -1))
+        chunks = [
+            chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > earliest and chunk.t[chunk.first] <= latest
+        ]
+        pieces = [(chunk.codes, chunk.index_after(edges)) for chunk in chunks] or [(_NO_CODES, np.zeros_like(edges))]
+        for number, (codes, spans) in enumerate(pieces):
+            count_events(len(bins), codes, spans, start, number == 0, bins)
         return bins
 
     def _chunk_with_room(self, events: int) -> _Chunk:
@@ -157,13 +157,3 @@ def _append(
             chunk_codes[end] = 2 * (y[i] * row_length + x[i]) + on[i]
             end += 1
     return end, is_ordered
-
-
-@kernel
-def _count(codes: NDArray[np.uint32], spans: NDArray[np.intp], bins: Floats) -> None:
-    """Add the events `codes[start:end]` of each span to its row of `bins`, (N, pixels)."""
-    for index in range(len(bins)):
-        counts = bins[index]
-        increments = np.array([1 if index == TOTAL_BIN else -1, 1], np.float32)
-        for code in codes[spans[index, 0] : spans[index, 1]]:
-            counts[np.uint64(code >> 1)] += increments[np.uint64(code & 1)]
