@@ -15,7 +15,7 @@ TINY = 0.002
 
 
 def test_a_clips_flow_and_events_lead_from_one_picture_to_a_later_one():
-    clips = simulate_clips(gather_assets([], 4, 0, torch.device("cpu")), count=6, size=64, seed=0)
+    clips = simulate_clips(gather_assets([], 4, 0, torch.device("cpu")), count=6, size=64, seed=0, fixed_share=0.2)
     before, after = (clips.frames[:, index, None].float() for index in (20, 26))
     flow, events = (torch.stack([sum_between(clip, 20, 26) for clip in field]) for field in (clips.flow, clips.events))
     assert (warp(before, flow) - after).abs().mean() < 0.6 * (before - after).abs().mean()

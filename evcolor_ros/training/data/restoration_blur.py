@@ -39,7 +39,7 @@ def blur_example(clips: SimulatedClips, random: Generator) -> BlurExample:
     elapsed = float(np.clip(random.uniform(-0.5, 3.5), 0, 1))
     wanted = round(stamp + elapsed * assumed_exposure / 2)
 
-    gain = min(np.exp(random.normal(-0.3, 0.55)), 1.6) / 255
+    gain = min(np.exp(random.normal(-0.4, 0.65)), 1.6) / 255
     noise = np.exp(random.uniform(np.log(0.001), np.log(0.012)))
     frame_lead = random.normal(0, 0.04) * assumed_exposure * (random.random() < 0.5)
 
@@ -59,7 +59,7 @@ def blur_example(clips: SimulatedClips, random: Generator) -> BlurExample:
     if not earlier:
         threshold = TYPICAL_THRESHOLD
     starts = (stamp + assumed_exposure * np.array(INSTANTS)).round().clip(0, wanted).astype(int)
-    working = working_pixels(0.12, frames.shape[1], random)
+    working = working_pixels(0.15, frames.shape[1], random)
     shown = int(np.clip(round(wanted + frame_lead), 0, SUBFRAMES - 1))
     net_events = torch.stack([sum_between(clips.events[index], start, wanted) for start in starts])
     return BlurExample(

@@ -40,7 +40,8 @@ class SimulatedClips(NamedTuple):
 
 
 @torch.no_grad()
-def simulate_clips(assets: Assets, count: int, size: int, seed: int) -> SimulatedClips:
+def simulate_clips(assets: Assets, count: int, size: int, seed: int, fixed_share: float) -> SimulatedClips:
+    """In `fixed_share` of the clips the camera stands still, and only objects move."""
     random = np.random.default_rng(seed)
     blocks = size // FLOW_BLOCK
     clips = SimulatedClips(
@@ -51,7 +52,7 @@ def simulate_clips(assets: Assets, count: int, size: int, seed: int) -> Simulate
     )
     for first in range(0, count, _CLIPS_AT_ONCE):
         batch = slice(first, min(first + _CLIPS_AT_ONCE, count))
-        scenes = [_scene(assets, size, random) for _ in range(batch.start, batch.stop)]
+        scenes = [_scene(assets, size, fixed_share, random) for _ in range(batch.start, batch.stop)]
         light = torch.from_numpy(np.stack([pictures for pictures, _ in scenes]))
         seen_by_events = torch.from_numpy(np.stack([_misregistered(pictures, random) for pictures, _ in scenes]))
         sampler = BatchSampler(len(scenes), int(random.integers(2**62)), light.device)
@@ -68,10 +69,10 @@ def sum_between(per_subframe: Tensor, start: int, end: int) -> Tensor:
     return total if end >= start else -total
 
 
-def _scene(assets: Assets, size: int, random: Generator) -> tuple[Floats, Floats]:
+def _scene(assets: Assets, size: int, fixed_share: float, random: Generator) -> tuple[Floats, Floats]:
     """A background and up to two moving objects: the pictures (SUBFRAMES + 1, size, size) and the flow between them."""
     speed = _log_uniform(0.25, 2.2, random)  # In pixels per sub-frame.
-    is_fixed_camera = random.random() < 0.2
+    is_fixed_camera = random.random() < fixed_share
     camera = _path(0 if is_fixed_camera else speed, random)
     transforms = _transforms(camera, size, random)
     pictures = _drawn(_texture(assets, random), transforms, size)
@@ -79,9 +80,12 @@ def _scene(assets: Assets, size: int, random: Generator) -> tuple[Floats, Floats
 
     for _ in range(random.integers(is_fixed_camera, 3)):
         has_own_motion = is_fixed_camera or random.random() < 0.5
-        path = random.uniform(1, 2) * camera + _path(speed * has_own_motion, random)
+        own_speed = speed * _log_uniform(0.4, 1.8, random) * has_own_motion
+        path = random.uniform(1, 2) * camera + _path(own_speed, random)
         transforms = _transforms(path, size, random)
         outline = assets.outlines[random.integers(len(assets.outlines)), 0].div(255).numpy()
+        if random.random() < 0.35:
+            outline = _shrunk(outline, random.uniform(0.25, 0.7))
         opacity = _drawn(outline, transforms, size)
         pictures += opacity * (_drawn(_texture(assets, random), transforms, size) - pictures)
         centres = slice(FLOW_BLOCK // 2, None, FLOW_BLOCK)
@@ -91,6 +95,13 @@ def _scene(assets: Assets, size: int, random: Generator) -> tuple[Floats, Floats
         softness = random.uniform(0.4, 1.1)
         pictures = np.stack([cv2.GaussianBlur(picture, (5, 5), softness) for picture in pictures])
     return pictures, flow
+
+
+def _shrunk(outline: Floats, scale: float) -> Floats:
+    """The same canvas, with a smaller object in its middle."""
+    margin = round(SIDE * (1 - scale) / 2)
+    small = cv2.resize(outline, (SIDE - 2 * margin, SIDE - 2 * margin), interpolation=cv2.INTER_AREA)
+    return np.pad(small, margin).astype(np.float32)
 
 
 def _texture(assets: Assets, random: Generator) -> Floats:
@@ -114,7 +125,7 @@ def _path(speed: float, random: Generator) -> NDArray[np.float64]:
     time = np.arange(SUBFRAMES + 1)[:, None]
     reach = speed * np.array([1, 0.7, 0.005, 0.004]) * (random.random(4) < [0.95, 0.85, 0.5, 0.5])
     sway_share = random.random() * (random.random() < 0.6)
-    radians_per_subframe = _log_uniform(0.04, 0.3, random) * random.uniform(0.7, 1.3, 4)
+    radians_per_subframe = _log_uniform(0.04, 0.45, random) * random.uniform(0.7, 1.3, 4)
     sway = 1.4 * random.normal(size=4) * np.sin(radians_per_subframe * time + random.uniform(0, 2 * np.pi, 4))
     velocity = reach * ((1 - sway_share) * random.normal(size=4) + sway_share * sway)
     if random.random() < 0.15:  # It stops for a while, and the picture must be remembered.
@@ -164,7 +175,7 @@ def _misregistered(pictures: Floats, random: Generator) -> Floats:
 def _events(light: Tensor, sampler: BatchSampler) -> tuple[Tensor, Tensor]:
     """The net events of random sensors that watch `light` (clips, SUBFRAMES + 1, size, size), and their thresholds."""
     threshold = 0.19 * sampler.normal(0.5, 1, 1).clamp(-1.2, 1.2).exp()
-    imbalance = sampler.normal(0.2, 1, 1) + sampler.chance(0.08, 1, 1) * sampler.normal(2, 1, 1)
+    imbalance = sampler.normal(0.27, 1, 1) + sampler.chance(0.08, 1, 1) * sampler.normal(2, 1, 1)
     params: dict[str, Any] = {  # Their unit of time is one sub-frame, not one second.
         "on_threshold": threshold * imbalance.relu().exp(),
         "off_threshold": threshold * (-imbalance).relu().exp(),

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -30,6 +31,9 @@ ROUNDS = _RECONSTRUCTION_ROUNDS + _DEBLUR_ROUNDS
 _STEPS_PER_ROUND = 750
 _CLIPS_PER_ROUND = 150
 _GENERATED_TEXTURES = 256
+# The shares of the clips that are from a fixed camera. Events show nothing of its background to reconstruct.
+_RECONSTRUCTION_FIXED_SHARE = 0.12
+_DEBLUR_FIXED_SHARE = 0.4
 _LEARNING_RATE_SCALE = 1.2
 _SIZE = 128
 _BATCH = 8
@@ -77,18 +81,18 @@ def train_restoration(
 def train_round(networks: RestorationNetworks, assets: Assets, index: int, seed: int, effort: float) -> float:
     """Simulate new clips and learn from them. The first rounds train reconstruction, and the rest deblurring."""
     random = np.random.default_rng([seed, index])
-    clips = simulate_clips(assets, math.ceil(_CLIPS_PER_ROUND * effort), _SIZE, int(random.integers(2**62)))
+    simulate = partial(simulate_clips, assets, math.ceil(_CLIPS_PER_ROUND * effort), _SIZE, int(random.integers(2**62)))
     network: nn.Module
     if index < _RECONSTRUCTION_ROUNDS:
         network = networks.reconstruction
         rounds_done = index
         rounds = _RECONSTRUCTION_ROUNDS
-        losses = _reconstruction_losses(network, clips, random)
+        losses = _reconstruction_losses(network, simulate(_RECONSTRUCTION_FIXED_SHARE), random)
     else:
         network = networks.deblur
         rounds_done = index - _RECONSTRUCTION_ROUNDS
         rounds = _DEBLUR_ROUNDS
-        losses = _deblur_losses(network, clips, random)
+        losses = _deblur_losses(network, simulate(_DEBLUR_FIXED_SHARE), random)
 
     optimiser = Optimiser(network, _LEARNING_RATE_SCALE)
     steps = math.ceil(_STEPS_PER_ROUND * effort)
