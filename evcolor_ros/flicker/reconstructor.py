@@ -149,13 +149,12 @@ class Reconstructor:
         if self.calibration is None:
             return validity.saturation(features)
         view = validity.thumbnail(srgb)
-        fault = validity.dead_led(self.calibration.view, view) or validity.saturation(features)
+        comparison = validity.compare_views(self.calibration.view, view)
+        fault = validity.dead_led(view, comparison) or validity.saturation(features)
         is_too_dark_to_judge = self._phase_correction_ms < -_MAX_JUDGED_LAG_MS
         if fault or is_too_dark_to_judge or is_moving.mean() > _MAX_MOVING_SHARE:
             return fault
-        return validity.changed_conditions(estimate.conditions, view) or validity.changed_light(
-            self.calibration.view, view
-        )
+        return validity.changed_conditions(estimate.conditions, view) or (comparison.fault() if comparison else None)
 
 
 def warm_up() -> None:

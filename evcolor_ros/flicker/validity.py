@@ -49,9 +49,8 @@ def saturation(features: Features) -> str | None:
     return f"Step {step} saturates the sensor's readout. Use a slower pattern, or raise the contrast thresholds."
 
 
-def dead_led(calibration_view: Floats, view: Floats) -> str | None:
+def dead_led(view: Floats, comparison: "ChartComparison | None") -> str | None:
     """A colour is gone from the chart or, in a view with some contrast, shows nowhere while the other two do."""
-    comparison = ChartComparison.of(calibration_view.reshape(-1, 3), view.reshape(-1, 3))
     if comparison and comparison.dead_channel is not None:
         return _dead_led_message(comparison.dead_channel)
     lit = view[view.max(2) > _WELL_LIT]
@@ -139,7 +138,6 @@ class ChartComparison(NamedTuple):
         return None
 
 
-def changed_light(calibration_view: Floats, view: Floats) -> str | None:
+def compare_views(calibration_view: Floats, view: Floats) -> ChartComparison | None:
     """If the calibration's scene is in view, where it was. In any other scene, a weak LED looks like other surfaces."""
-    comparison = ChartComparison.of(calibration_view.reshape(-1, 3), view.reshape(-1, 3))
-    return comparison.fault() if comparison else None
+    return ChartComparison.of(calibration_view.reshape(-1, 3), view.reshape(-1, 3))
