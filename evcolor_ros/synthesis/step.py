@@ -67,7 +67,7 @@ def advance(method: Method, events: EventBuffer, state: SynthesisState, t: Nanos
     is_commit = t == next_commit(method, state)
 
     event_bins = count_bins(events, state, t)
-    cumulative_bins = event_bins[:CUMULATIVE_BINS]
+    cumulative_bins = event_bins[:CUMULATIVE_BINS].copy() if is_commit else None
 
     # Find where the scene has changed, and keep the noise elsewhere from the method.
     activity = state.activity
@@ -75,8 +75,6 @@ def advance(method: Method, events: EventBuffer, state: SynthesisState, t: Nanos
         activity = activity.updated(event_bins[STEP_BINS].sum(axis=0), event_bins[NET_BIN])
     is_suppressed = needs_suppression(activity, age, length)
     noise = state.noise
-    if is_commit and (is_suppressed or noise is not None):
-        cumulative_bins = cumulative_bins.copy()  # The next step counts on from all events, noise included.
     if is_suppressed:
         noise = suppress_noise(event_bins, activity, state.cumulative_bins, noise)
     elif noise is not None:
@@ -85,7 +83,6 @@ def advance(method: Method, events: EventBuffer, state: SynthesisState, t: Nanos
     # Run the method, unless nothing has changed or the events are not of this scene.
     verdict = _judge_events(method, state, event_bins, activity)
     if verdict is Verdict.INVERTED:
-        event_bins = event_bins.copy()
         invert_polarity(event_bins)
     prediction = None
     if activity.since_keyframe.any() and verdict is not Verdict.UNRELATED:

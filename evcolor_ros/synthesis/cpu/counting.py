@@ -29,4 +29,4 @@ def _count_bin(
         counts[np.uint64(code >> 1)] += off_increment + on_less_off * np.float32(code & 1)
 
 
-count_events = for_each_row(_count_bin)
+count_into_bins = for_each_row(_count_bin)

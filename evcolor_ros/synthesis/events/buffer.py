@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from evcolor_ros.core.jit import kernel
 from evcolor_ros.core.stream import Events, Floats
 from evcolor_ros.core.units import Nanoseconds
-from evcolor_ros.synthesis.cpu.counting import count_events
+from evcolor_ros.synthesis.cpu.counting import count_into_bins
 
 _CHUNK_EVENTS = 1 << 18
 _NO_CODES = np.empty(0, np.uint32)
@@ -79,8 +79,7 @@ class EventBuffer:
 
     def codes_between(self, start: Nanoseconds, end: Nanoseconds) -> list[NDArray[np.uint32]]:
         """Views of the events in (start, end]. A code is twice the pixel's index in `padded_shape`, plus 1 for ON."""
-        chunks = (chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > start and chunk.t[chunk.first] <= end)
-        return [chunk.codes[slice(*chunk.index_after([start, end]))] for chunk in chunks]
+        return [chunk.codes[slice(*chunk.index_after([start, end]))] for chunk in self._chunks_between(start, end)]
 
     def number_between(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> NDArray[np.intp]:
         """How many events lie in each interval (start, end]."""
@@ -104,14 +103,14 @@ class EventBuffer:
         """
         bins = np.empty((len(edges), *self.padded_shape), np.float32)
         start = bins[:0] if initial is None else initial
-        earliest, latest = edges[:, 0].min(), edges[:, 1].max()
-        chunks = [
-            chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > earliest and chunk.t[chunk.first] <= latest
-        ]
+        chunks = self._chunks_between(edges[:, 0].min(), edges[:, 1].max())
         pieces = [(chunk.codes, chunk.index_after(edges)) for chunk in chunks] or [(_NO_CODES, np.zeros_like(edges))]
         for number, (codes, spans) in enumerate(pieces):
-            count_events(len(bins), codes, spans, start, number == 0, bins)
+            count_into_bins(len(bins), codes, spans, start, number == 0, bins)
         return bins
+
+    def _chunks_between(self, start: Nanoseconds, end: Nanoseconds) -> list[_Chunk]:
+        return [chunk for chunk in self._chunks if chunk.t[chunk.end - 1] > start and chunk.t[chunk.first] <= end]
 
     def _chunk_with_room(self, events: int) -> _Chunk:
         if self._chunks and self._chunks[-1].end + events <= len(self._chunks[-1].t):
