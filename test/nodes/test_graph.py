@@ -45,12 +45,17 @@ def test_arguments_win_over_the_parameter_file_which_wins_over_defaults(ros, dri
     (tmp_path / "it's: #1.bag").symlink_to(drive_bag)
     frames, clock = ros.listen(Image, "/car/front/rgb"), ros.listen(Clock, "/clock", qos_profile_sensor_data)
     graph = ros.graph(
-        source=tmp_path / "it's: #1.bag", params_file=tmp_path / "a b.yaml", rate=8, namespace="car/front"
+        source=tmp_path / "it's: #1.bag",
+        params_file=tmp_path / "a b.yaml",
+        rate=8,
+        namespace="car/front",
+        restore="false",
     )
     ros.until(graph.has_ended)
     assert graph.wait() == 0
     assert min(np.diff([stamp(frame) for frame in frames])) == 125 * MS
     assert clock[-1].clock.sec == EPOCH // 10**9 + 1
+    assert "outpace" in graph.output
 
 
 def test_the_accumulator_gives_exact_counts_at_each_rate(ros, drive, drive_bag):
